@@ -1,0 +1,1 @@
+"""Multi-class classification from multiple unlabeled sets."""
