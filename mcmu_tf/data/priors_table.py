@@ -1,0 +1,317 @@
+"""Reads class priors as people publish them, and matches them to the rows' sets by name."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from mcmu_tf.data.cells import as_text, is_missing, to_numbers
+from mcmu_tf.data.columns import ID_NAME, number_fault
+from mcmu_tf.data.names import TOTAL, fold, in_order, look_up, match_names, zeros_hint
+from mcmu_tf.data.tables import UNNAMED, Table, as_table, read_table
+from mcmu_tf.errors import InputError, quoted
+from mcmu_tf.priors import Priors
+
+__all__ = ["PriorsSource", "match_names", "match_priors", "read_priors"]
+
+PriorsSource = str | os.PathLike[str] | pd.DataFrame | pl.DataFrame | Mapping[Any, Any]
+
+# These may also be real names (Y and N), so the numbers or the rows decide.
+_MAYBE_TOTAL = r"(?i)^(all|overall|n|size|count|population)$|(^|[ _])total($|[ _])"
+_NOT_A_CLASS = r"(?i)(^|[ _])(year|code|fips|geoid)$"
+_CLASS_HEADER = r"(?i)^(class|label|category)([ _]?(id|name))?$"
+_INDEX = "(index)"
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """Values by set and class, NaN where a cell is blank."""
+
+    values: np.ndarray
+    sets: list[str]
+    classes: list[str]
+    source: str
+
+
+def match_priors(
+    priors: PriorsSource,
+    sets: pl.Series,
+    *,
+    set_column: str | None = None,
+    rows_source: str = "the rows",
+) -> tuple[Priors, np.ndarray]:
+    """The priors, sized by `sets` (each row's set name), and each row's int32 index into them."""
+    theta, names, classes = read_priors(
+        priors, sets, set_column=set_column, rows_source=rows_source
+    )
+    set_ids = match_names(sets, names, noun="set", source=rows_source)
+    try:
+        return Priors.from_set_ids(theta, set_ids, names, classes), set_ids
+    except InputError as error:
+        source = priors if isinstance(priors, str | os.PathLike) else "the priors"
+        raise InputError(f"{source} and {rows_source}: {error}") from None
+
+
+def read_priors(
+    priors: PriorsSource,
+    sets: pl.Series,
+    *,
+    set_column: str | None = None,
+    rows_source: str = "the rows",
+) -> tuple[np.ndarray, list[str], list[str]]:
+    """θ, its set names and its class names, both sorted.
+
+    Every set in `sets` must have usable priors. Any other set is kept if it has them.
+    """
+    wanted = as_text(sets).drop_nulls().unique().sort().to_list()
+    table = _load(priors)
+    header = _find_set_column(table, wanted, set_column or sets.name)
+    names = table.text(header)
+    is_total = names.str.contains(TOTAL) | (
+        names.str.contains(_MAYBE_TOTAL) & ~_is_wanted(names, wanted)
+    )
+    names = names.set(is_total, None)
+    _check_coverage(table, names, wanted, rows_source)
+    grid = _read_grid(table, header, names, _is_wanted(names, wanted))
+    return _proportions(*_without_totals(grid), wanted)
+
+
+def _load(priors: PriorsSource) -> Table:
+    if isinstance(priors, str | os.PathLike):
+        return read_table(priors, allow_total=True)
+    if isinstance(priors, Mapping) and all(isinstance(row, Mapping) for row in priors.values()):
+        classes = list(dict.fromkeys(name for row in priors.values() for name in row))
+        rows = [[row.get(name, 0) for name in classes] for row in priors.values()]
+        priors = pd.DataFrame(rows, [*priors], classes)
+    if isinstance(priors, pd.DataFrame):
+        frame: pd.DataFrame = priors.set_axis([str(name) for name in priors.columns], axis=1)
+        if frame.index.nlevels == 1:
+            frame = frame.rename_axis(_INDEX)
+        return as_table(frame.reset_index(allow_duplicates=True), "the priors")
+    if isinstance(priors, pl.DataFrame):
+        return as_table(priors, "the priors")
+    raise InputError(
+        "Expected the priors as a file, a DataFrame or {set: {class: value}}. "
+        f"Received a {type(priors).__name__} of another form."
+    )
+
+
+def _find_set_column(table: Table, wanted: list[str], name: str) -> str:
+    """The column of that name, or else the one that holds most of the rows' sets."""
+    if name and table.matches(name):
+        return table.find(name)
+    keys = {fold(text).lstrip("0") for text in wanted}
+
+    def fitness(header: str) -> tuple[int, bool, bool]:
+        texts = table.text(header).drop_nulls().unique()
+        found = len(keys & {fold(text).lstrip("0") for text in texts})
+        # A column that repeats a default index is the user's own numbering of the sets.
+        is_numbering = not header.isdigit() and set(texts) == set(map(str, range(len(table))))
+        return found, to_numbers(texts).has_nulls(), is_numbering and header != _INDEX
+
+    return max(table.frame.columns, key=fitness)
+
+
+def _is_wanted(names: pl.Series, wanted: list[str]) -> pl.Series:
+    distinct = names.drop_nulls().unique().to_list()
+    return names.is_in([distinct[i] for i in look_up(wanted, distinct).values()]).fill_null(False)
+
+
+def _check_coverage(table: Table, names: pl.Series, wanted: list[str], rows_source: str) -> None:
+    known = in_order(names.drop_nulls().unique())
+    found = look_up(wanted, known)
+    if unknown := [name for name in wanted if name not in found]:
+        hint = zeros_hint(unknown, known)
+        if len(look_up(unknown, table.frame.columns)) == len(wanted):
+            hint = " The sets seem to be its columns: give each set a row instead."
+        raise InputError(
+            f"{table.source} has no priors for set {quoted(in_order(unknown))} of {rows_source}. "
+            f"Its column {names.name!r} lists {quoted(known)}. "
+            f"Add the missing priors, or remove those rows.{hint}"
+        )
+
+
+def _read_grid(table: Table, set_header: str, names: pl.Series, is_wanted: pl.Series) -> _Grid:
+    headers = [name for name in table.frame.columns if name not in (set_header, _INDEX)]
+    class_header = _find_class_column(table, headers, names)
+    headers = [name for name in headers if name != class_header and _holds_values(table, name)]
+    if class_header:
+        return _from_long(table, class_header, headers, names, is_wanted)
+    if len(headers) < 2:
+        raise InputError(
+            f"{table.source} needs a column of numbers for each of at least 2 classes, or the "
+            "columns set, class and value, with the set named on every row. "
+            f"Its columns are {quoted(table.frame.columns)}."
+        )
+    if any(name.startswith(UNNAMED) for name in headers):
+        raise InputError(f"{table.source} has a column of numbers with no header. Name its class.")
+    values = np.column_stack([_values(table, name, is_wanted) for name in headers])
+    is_set = names.is_not_null().to_numpy() & (
+        is_wanted.to_numpy() | np.isfinite(values).any(axis=1)
+    )
+    sets = names.filter(is_set).to_list()
+    _refuse_repeats(sets, "set", table.source)
+    return _Grid(values[is_set], sets, headers, table.source)
+
+
+def _find_class_column(table: Table, headers: list[str], names: pl.Series) -> str | None:
+    """In the long form, sets recur and one column tells a set's rows apart."""
+    num_rows, num_sets = names.count(), names.drop_nulls().n_unique()
+    candidates = []
+    for header in headers:
+        pairs = pl.DataFrame({"set": names, "class": table.text(header)}).drop_nulls()
+        classes = pairs["class"].unique()
+        is_named = bool(re.match(_CLASS_HEADER, header))
+        is_words = 2 * to_numbers(classes).count() <= len(classes)
+        is_few = 2 * len(classes) <= num_rows and 4 * num_rows >= 5 * num_sets
+        is_code = is_few and len(headers) == 2 and classes.str.contains(r"^-?\d+$").all()
+        if pairs.n_unique() > num_sets and (is_named or is_words or is_code):
+            # Among codes, the classes are the column that never recurs within a set.
+            candidates.append((not is_named, not is_words, -pairs.n_unique(), len(classes), header))
+    return min(candidates)[-1] if candidates else None
+
+
+def _holds_values(table: Table, header: str) -> bool:
+    """False for columns that describe a set, such as its full name or its code."""
+    texts = table.text(header)
+    if re.search(ID_NAME, header) or re.search(_NOT_A_CLASS, header):
+        return False
+    if header.startswith(UNNAMED) and texts.to_list() in [
+        [str(start + i) for i in range(len(texts))] for start in (0, 1)
+    ]:
+        return False
+    return to_numbers(texts).count() > 0 or is_missing(texts).all()
+
+
+def _values(table: Table, header: str, is_wanted: pl.Series) -> np.ndarray:
+    """NaN for a blank. An unreadable cell is an error in a wanted set, and infinite in another."""
+    cells = table.cells(header)
+    values = to_numbers(cells, table.sample.marks(header))
+    is_unread = values.is_null() & ~is_missing(cells)
+    for row in (is_unread & is_wanted).arg_true().head(1):
+        cell = table.text(header)[row]
+        raise InputError(f"{table.place(row)}, column {header!r}: {cell!r} {number_fault(cell)}.")
+    return values.set(is_unread, np.inf).to_numpy()
+
+
+def _from_long(
+    table: Table, class_header: str, headers: list[str], names: pl.Series, is_wanted: pl.Series
+) -> _Grid:
+    headers = [name for name in headers if not re.match(TOTAL, name)] or headers
+    if len(headers) != 1:
+        raise InputError(
+            f"{table.source} repeats its sets, with classes in column {class_header!r}, so it "
+            f"needs exactly one column of values. Found {quoted(headers) or 'none'}."
+        )
+    labels, values = table.text(class_header), _values(table, headers[0], is_wanted)
+    is_nameless = table.text(names.name).is_null() & ~labels.str.contains(TOTAL)
+    for row in (
+        ((is_nameless & ~np.isnan(values)) | (is_wanted & labels.is_null())).arg_true().head(1)
+    ):
+        raise InputError(f"{table.place(row)} needs both a set and a class. Fill them in.")
+    rows = pl.DataFrame({"set": names, "class": labels, "value": values}).drop_nulls()
+    _refuse_repeats(rows["set"] + ", " + rows["class"], "set and class", table.source)
+    sets, set_ids = np.unique(rows["set"].to_numpy(), return_inverse=True)
+    classes, class_ids = np.unique(rows["class"].to_numpy(), return_inverse=True)
+    _refuse_repeats(map(str.casefold, classes), "spelling of class", table.source)
+    grid = np.zeros((len(sets), len(classes)))
+    grid[set_ids, class_ids] = rows["value"].to_numpy()
+    return _Grid(grid, list(sets), list(classes), table.source)
+
+
+def _refuse_repeats(names: Iterable[str], noun: str, source: str) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{source} has a duplicate {noun}: {quoted(repeated)}. Keep one of each.")
+
+
+def _without_totals(grid: _Grid) -> tuple[_Grid, np.ndarray]:
+    """The grid of real classes, and each set's stated total, or NaN."""
+    totals = np.full(len(grid.sets), np.nan)
+    # Columns named as totals go first, since the others are tested against the sum of the rest.
+    for name in sorted(grid.classes, key=lambda name: not re.match(TOTAL, name)):
+        i = grid.classes.index(name)
+        rest = np.delete(grid.values, i, axis=1)
+        if re.match(TOTAL, name) or _acts_as_total(name, grid.values[:, i], rest, grid.source):
+            totals = np.where(grid.values[:, i] > 0, grid.values[:, i], totals)
+            grid = replace(grid, values=rest, classes=[c for c in grid.classes if c != name])
+    if len(grid.classes) < 2:
+        raise InputError(f"{grid.source} needs at least 2 classes. Found {quoted(grid.classes)}.")
+    return grid, totals
+
+
+def _acts_as_total(name: str, column: np.ndarray, rest: np.ndarray, source: str) -> bool:
+    sums = np.nansum(rest, axis=1)
+    is_known = np.isfinite(column + sums) & (column + sums > 0)
+    column, sums, k = column[is_known], sums[is_known], rest.shape[1]
+    if k < 2 or len(sums) < 2 or any(_is_near(column + sums, w, k + 1).all() for w in (1, 100)):
+        return False
+    is_whole = any(_is_near(sums, whole, k).all() for whole in (1, 100))
+    if re.search(_MAYBE_TOTAL, name):
+        return is_whole or bool(_is_near(sums, column, k).all())
+    if is_whole and (column > 0.1 * sums).all():
+        raise InputError(
+            f"{source}: the priors are complete without {name!r}, so it is not a class. Remove it."
+        )
+    return bool(np.allclose(sums, column))
+
+
+def _is_near(sums: np.ndarray, whole: float | np.ndarray, num_classes: int) -> np.ndarray:
+    """Allows for every class having been rounded to a whole percentage."""
+    return np.abs(sums - whole) <= (min(0.005 * num_classes, 0.05) + 1e-6) * whole
+
+
+def _proportions(
+    grid: _Grid, totals: np.ndarray, wanted: list[str]
+) -> tuple[np.ndarray, list[str], list[str]]:
+    is_blank = np.isnan(grid.values)
+    values = np.where(is_blank, 0, grid.values)
+    sums, k = values.sum(axis=1), len(grid.classes)
+    is_valid = np.isfinite(sums) & (values >= 0).all(axis=1)
+    whole = _whole(values[is_valid & (sums > 0)], grid.classes)
+    meets_total = _is_near(sums, totals, k)
+    if whole:
+        is_complete = _is_near(sums, whole, k) | (meets_total & (whole == 100))
+        is_off = ~is_complete
+    else:
+        is_complete = meets_total
+        is_off = np.isfinite(totals) & ~meets_total & ~_is_near(sums, 100, k)
+    faults = {
+        "hold a negative or infinite value. Correct it": ~is_valid,
+        "have a blank cell. Fill it in, with 0 if the set has none of that class": (
+            is_blank.any(axis=1) & ~is_complete
+        ),
+        "are all zero, but it has rows. Correct them, or remove its rows": sums == 0,
+        f"do not sum to {whole or 'the stated total'} over the classes {quoted(grid.classes)}. "
+        "Add any missing class, and remove columns that are not classes": is_off,
+    }
+    is_wanted = _is_wanted(pl.Series(grid.sets), wanted).to_numpy()
+    for fault, is_faulty in faults.items():
+        if faulty := list(np.compress(is_faulty & is_wanted, grid.sets)):
+            raise InputError(
+                f"{grid.source}: the priors of set {quoted(in_order(faulty))} {fault}."
+            )
+    is_usable = ~np.any(list(faults.values()), axis=0)
+    usable = {name: i for i, name in enumerate(grid.sets) if is_usable[i]}
+    sets, classes = in_order(usable), in_order(grid.classes)
+    theta = values[[usable[name] for name in sets]][:, [grid.classes.index(c) for c in classes]]
+    return theta / theta.sum(axis=1, keepdims=True), sets, classes
+
+
+def _whole(values: np.ndarray, classes: list[str]) -> int | None:
+    """What a set's values sum to: 1 for fractions, 100 for percentages, None for counts."""
+    if not values.size:
+        return None
+    is_percent = all(re.search(r"(?i)%|percent|pct", name) for name in classes)
+    if not is_percent and not (values % 1).any():
+        return None
+    typical = np.median(values.sum(axis=1))
+    if typical < 2:
+        return 1
+    # Counts weighted by a survey have decimals too, but do not stay near or below 100.
+    return 100 if is_percent or typical < 150 else None

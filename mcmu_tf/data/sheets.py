@@ -1,0 +1,188 @@
+"""Finds the table in a text file or a workbook, among titles, notes and empty rows."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import fastexcel
+import polars as pl
+import pyarrow as pa
+import pyarrow.csv
+
+from mcmu_tf.errors import InputError
+
+_TOP_ROWS = 200  # enough to tell the separator and the header
+_BLOCK_BYTES = 1 << 22
+_SEPARATORS = "\t;,|"  # a tie goes to the earlier: commas also stand inside numbers
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table as stored. `locate` names the place of the i-th row that is not empty."""
+
+    source: str
+    header: Sequence[str]
+    batches: Iterator[pl.DataFrame]
+    locate: Callable[[int], str] = lambda row: f"row {row + 1}"
+    separator: str = ""
+
+
+def open_text(path: Path) -> Sheet:
+    separator = _find_separator(path)
+    top = list(islice(_records(path, separator), _TOP_ROWS))
+    if not top:
+        raise InputError(f"{path} is empty. Export it again, with a header and rows.")
+    at = _find_header([cells for *_, cells in top])
+    header_index, _, header = top[at]
+    width = _find_width(header, [cells for *_, cells in top[at + 1 :]])
+
+    def locate(row: int) -> str:
+        lines = (line for _, line, _ in _records(path, separator))
+        return f"line {next(islice(lines, at + 1 + row, None), '?')}"
+
+    batches = _text_batches(path, separator, header_index, width)
+    header = (header + [""] * width)[:width]
+    return Sheet(str(path), header, batches if top[at + 1 :] else iter(()), locate, separator)
+
+
+def open_workbook(path: Path) -> Sheet:
+    """Opens the first visible sheet that has more than one column."""
+    book = fastexcel.read_excel(path.read_bytes())
+    load = partial(book.load_sheet, header_row=None, whitespace_as_null=True)
+    for name in [*book.sheet_names, book.sheet_names[0]]:
+        sheet = load(name, skip_rows=0, dtypes="string")
+        if sheet.visible == "visible" and min(sheet.width, sheet.height) > 1:
+            break
+    texts = sheet.to_polars()
+    if texts.is_empty():
+        raise InputError(f"{path} is empty. Export it again, with a header and rows.")
+    filled = texts.select(pl.any_horizontal(pl.all().is_not_null())).to_series().arg_true()
+    top = texts[filled[:_TOP_ROWS]].fill_null("").rows()
+    at = _find_header(top)
+    # Read again from below the header, so that numbers and dates keep their types.
+    body = [
+        load(name, skip_rows=row, schema_sample_rows=None).to_polars()
+        for row in filled[at + 1 :][:1]
+    ]
+    source = f"{path} (sheet {name!r})" if len(book.sheet_names) > 1 else str(path)
+    return Sheet(source, top[at], iter(body), lambda row: f"row {filled[at + 1 + row] + 1}")
+
+
+def _find_header(rows: Sequence[Sequence[str]]) -> int:
+    """The first row that names every column in use. The corner may be blank."""
+    filled = [{i for i, cell in enumerate(row) if cell.strip()} for row in rows]
+    counts = Counter(i for columns in filled for i in columns)
+    in_use = {i for i, count in counts.items() if 2 * count >= len(rows)} or set(counts)
+    needed = in_use - {min(in_use, default=0)} if len(in_use) > 2 else in_use
+    at = next((i for i, columns in enumerate(filled) if needed <= columns), 0)
+    # Numbers just below a row of words are data, under a header with a name left out.
+    is_wide_above = at > 0 and 2 * len(filled[at - 1]) >= max(len(in_use), 3)
+    is_numbering = sorted(filter(_is_number, rows[at])) in _numberings(len(in_use) - 1)
+    if is_wide_above and any(map(_is_number, rows[at])) and not is_numbering:
+        return at if any(map(_is_number, rows[at - 1])) else at - 1
+    return at
+
+
+def _numberings(count: int) -> list[list[str]]:
+    return [sorted(map(str, range(start, start + count))) for start in (0, 1)]
+
+
+def _is_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"\s*[-+]?\d[\d.,]*%?\s*", cell))
+
+
+def _find_separator(path: Path) -> str:
+    """The separator that cuts the most lines into the same number of cells."""
+
+    def agreement(separator: str) -> int:
+        records = islice(_records(path, separator), _TOP_ROWS)
+        widths: Counter[int] = Counter()
+        try:
+            widths.update(len(cells) for *_, cells in records)
+        except InputError:  # under the wrong separator, a quote may seem never to close
+            return 0
+        width, count = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
+        return count if width > 1 else 0
+
+    scores = {separator: agreement(separator) for separator in _SEPARATORS}
+    best = max(scores, key=scores.__getitem__)
+    return best if scores[best] else "\t" if path.suffix.lower() == ".tsv" else ","
+
+
+def _find_width(header: list[str], rows: list[list[str]]) -> int:
+    """Cells in a row: the header's number, unless only one of the two has trailing separators."""
+    width = Counter(map(len, rows or [header])).most_common(1)[0][0]
+    overhang = [cell for row in [header, *rows] for cell in row[min(width, len(header)) :]]
+    return len(header) if any(map(str.strip, overhang)) else width
+
+
+def _records(
+    path: Path, separator: str, strict: bool = False
+) -> Iterator[tuple[int, int, list[str]]]:
+    """The index, first line and cells of each record that is not empty. Slow but exact."""
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        reader = csv.reader(file, delimiter=separator, strict=strict)
+        line = 1
+        try:
+            for index, cells in enumerate(reader):
+                is_hint = index == 0 and bool(cells) and cells[0].lower().startswith("sep=")
+                if any(map(str.strip, cells)) and not is_hint:
+                    yield index, line, cells
+                line = reader.line_num + 1
+        except csv.Error:
+            raise InputError(
+                f'{path}, line {line}: a cell opens with " and does not close with one. '
+                'Close it, and write a quote inside a cell as "".'
+            ) from None
+
+
+def _text_batches(
+    path: Path, separator: str, header_index: int, width: int
+) -> Iterator[pl.DataFrame]:
+    def skip_if_empty(row: pyarrow.csv.InvalidRow) -> str:
+        return "error" if row.text.strip(f' \t"{separator}') else "skip"
+
+    names = [str(i) for i in range(width)]
+    last_cell = None
+    try:
+        with pa.OSFile(str(path)) as file:
+            for batch in pyarrow.csv.open_csv(
+                file,
+                pyarrow.csv.ReadOptions(
+                    column_names=names,
+                    skip_rows_after_names=header_index + 1,
+                    block_size=_BLOCK_BYTES,
+                    use_threads=False,
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=separator, newlines_in_values=True, invalid_row_handler=skip_if_empty
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            ):
+                if len(batch):
+                    last_cell = batch[-1][-1].as_py()
+                    yield pl.DataFrame(batch)
+    except pa.ArrowInvalid:
+        _check_records(path, separator, header_index, width)
+        raise
+    if last_cell and "\n" in last_cell:  # an open quote may have swallowed the rest
+        _check_records(path, separator, header_index, width)
+
+
+def _check_records(path: Path, separator: str, header_index: int, width: int) -> None:
+    for index, line, cells in _records(path, separator, strict=True):
+        if index > header_index and len(cells) != width:
+            raise InputError(
+                f"{path}, line {line}: expected {width} cells but found {len(cells)}, in "
+                f"{separator.join(cells)[:60]!r}. Remove notes and cut-off rows. Put a cell that "
+                f"holds {separator!r} in quotes, with no space before them."
+            )
