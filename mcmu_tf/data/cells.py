@@ -35,7 +35,8 @@ DATE_LIKE = (
 
 def tidy(texts: pl.Series) -> pl.Series:
     """Text in NFC without the spaces around it, and null if that leaves nothing."""
-    if not texts.str.contains(r"^ | $|^$|[^ -~]").any():
+    # Most columns are tidy already, and printable Latin letters are always in NFC.
+    if not texts.str.contains(r"^ | $|^$|[^ -~\xa1-\u02ff]").any():
         return texts
     texts = texts.str.replace(r'^ +"(.*)" *$', "$1")  # a space before a quote hides it from parsers
     return texts.str.normalize("NFC").str.strip_chars().str.strip_chars("\0").replace("", None)

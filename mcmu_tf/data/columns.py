@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Literal
 
@@ -96,7 +97,8 @@ def parse_columns(table: Table, columns: Sequence[Column]) -> pl.DataFrame:
             return values.cast(pl.Float32).fill_null(np.nan)
         return (as_iso(values) if column.kind == "date" else values).fill_null("")
 
-    return pl.DataFrame({column.name: finished(column) for column in columns})
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        return pl.DataFrame(list(pool.map(lambda c: finished(c).alias(c.name), columns)))
 
 
 def number_fault(cell: str) -> str:
@@ -104,7 +106,7 @@ def number_fault(cell: str) -> str:
     value = to_numbers(pl.Series([cell]))[0]
     if value is None:
         return "is not a number. Correct it, or leave the cell empty"
-    if abs(value) > np.finfo(np.float32).max:
+    if abs(value) > float(np.finfo(np.float32).max):
         return "is too large to compute with. Correct it, or leave the cell empty"
     return (
         "is ambiguous: the file leaves in doubt whether its mark is a decimal mark or separates "
@@ -189,7 +191,7 @@ def _date_fault(cell: str) -> str:
     if any(to_dates(pl.Series([cell]), order).count() for order in (True, False)):
         cause = "is ambiguous: the column leaves in doubt whether the day or the month comes first"
     else:
-        cause = "is not a date with a four-digit year"
+        cause = "is not a date in a known form with a four-digit year"
     return f"{cause}. Write dates as YYYY-MM-DD, or leave the cell empty"
 
 

@@ -22,8 +22,9 @@ def match_names(values: pl.Series, names: Sequence[str], *, noun: str, source: s
     texts = as_text(values)
     if texts.has_nulls():
         raise InputError(
-            f"{source}: the {noun} is empty in {texts.null_count():,} of {len(texts):,} rows. "
-            "Fill it in, or remove those rows."
+            f"{source}: the {noun} is empty in {texts.null_count():,} of {len(texts):,} rows, "
+            f"first in row {texts.is_null().arg_true()[0] + 1:,} below the header. "
+            "Fill it in, or remove those rows if they hold units, totals or notes."
         )
     distinct = texts.unique().sort().to_list()
     indices = look_up(distinct, names)

@@ -2,10 +2,11 @@
 
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from mcmu_tf.priors import Priors
 
 __all__ = ["PriorsSource", "match_names", "match_priors", "read_priors"]
 
-PriorsSource = str | os.PathLike[str] | pd.DataFrame | pl.DataFrame | Mapping[Any, Any]
+PriorsSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pl.DataFrame | Mapping[Any, Any]
 
 # These may also be real names (Y and N), so the numbers or the rows decide.
 _MAYBE_TOTAL = r"(?i)^(all|overall|n|size|count|population)$|(^|[ _])total($|[ _])"
@@ -111,11 +112,15 @@ def _find_set_column(table: Table, wanted: list[str], name: str) -> str:
     def fitness(header: str) -> tuple[int, bool, bool]:
         texts = table.text(header).drop_nulls().unique()
         found = len(keys & {fold(text).lstrip("0") for text in texts})
-        # A column that repeats a default index is the user's own numbering of the sets.
-        is_numbering = not header.isdigit() and set(texts) == set(map(str, range(len(table))))
-        return found, to_numbers(texts).has_nulls(), is_numbering and header != _INDEX
+        # A column that numbers the sets beats a default index. In two rows, 0 and 1 are shares.
+        beats_index = _INDEX in table.frame and header != _INDEX and len(table) > 2
+        return found, to_numbers(texts).has_nulls(), beats_index and _counts_up(in_order(texts))
 
     return max(table.frame.columns, key=fitness)
+
+
+def _counts_up(texts: list[str]) -> bool:
+    return any(texts == [str(start + i) for i in range(len(texts))] for start in (0, 1))
 
 
 def _is_wanted(names: pl.Series, wanted: list[str]) -> pl.Series:
@@ -132,7 +137,7 @@ def _check_coverage(table: Table, names: pl.Series, wanted: list[str], rows_sour
             hint = " The sets seem to be its columns: give each set a row instead."
         raise InputError(
             f"{table.source} has no priors for set {quoted(in_order(unknown))} of {rows_source}. "
-            f"Its column {names.name!r} lists {quoted(known)}. "
+            f"Its column {names.name!r} lists {quoted(known) or 'nothing'}. "
             f"Add the missing priors, or remove those rows.{hint}"
         )
 
@@ -182,9 +187,7 @@ def _holds_values(table: Table, header: str) -> bool:
     texts = table.text(header)
     if re.search(ID_NAME, header) or re.search(_NOT_A_CLASS, header):
         return False
-    if header.startswith(UNNAMED) and texts.to_list() in [
-        [str(start + i) for i in range(len(texts))] for start in (0, 1)
-    ]:
+    if header.startswith(UNNAMED) and _counts_up(texts.to_list()):
         return False
     return to_numbers(texts).count() > 0 or is_missing(texts).all()
 
@@ -197,7 +200,7 @@ def _values(table: Table, header: str, is_wanted: pl.Series) -> np.ndarray:
     for row in (is_unread & is_wanted).arg_true().head(1):
         cell = table.text(header)[row]
         raise InputError(f"{table.place(row)}, column {header!r}: {cell!r} {number_fault(cell)}.")
-    return values.set(is_unread, np.inf).to_numpy()
+    return values.set(is_unread | values.is_infinite(), np.inf).to_numpy()
 
 
 def _from_long(
@@ -210,16 +213,15 @@ def _from_long(
             f"needs exactly one column of values. Found {quoted(headers) or 'none'}."
         )
     labels, values = table.text(class_header), _values(table, headers[0], is_wanted)
-    is_nameless = table.text(names.name).is_null() & ~labels.str.contains(TOTAL)
-    for row in (
-        ((is_nameless & ~np.isnan(values)) | (is_wanted & labels.is_null())).arg_true().head(1)
-    ):
+    lacks_set = table.text(names.name).is_null() & ~labels.str.contains(TOTAL)
+    lacks_name = (lacks_set & pl.Series(np.isfinite(values))) | (is_wanted & labels.is_null())
+    for row in lacks_name.arg_true().head(1):
         raise InputError(f"{table.place(row)} needs both a set and a class. Fill them in.")
     rows = pl.DataFrame({"set": names, "class": labels, "value": values}).drop_nulls()
     _refuse_repeats(rows["set"] + ", " + rows["class"], "set and class", table.source)
     sets, set_ids = np.unique(rows["set"].to_numpy(), return_inverse=True)
     classes, class_ids = np.unique(rows["class"].to_numpy(), return_inverse=True)
-    _refuse_repeats(map(str.casefold, classes), "spelling of class", table.source)
+    _refuse_lookalikes(list(classes), table.source)
     grid = np.zeros((len(sets), len(classes)))
     grid[set_ids, class_ids] = rows["value"].to_numpy()
     return _Grid(grid, list(sets), list(classes), table.source)
@@ -228,6 +230,14 @@ def _from_long(
 def _refuse_repeats(names: Iterable[str], noun: str, source: str) -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{source} has a duplicate {noun}: {quoted(repeated)}. Keep one of each.")
+
+
+def _refuse_lookalikes(classes: list[str], source: str) -> None:
+    """A class typed another way on one row would become a class of its own."""
+    keys = [fold(unicodedata.normalize("NFKC", name)).rstrip(".") for name in classes]
+    counts = Counter(keys)
+    if alike := [name for name, key in zip(classes, keys, strict=True) if counts[key] > 1]:
+        raise InputError(f"{source} spells a class in several ways: {quoted(alike)}. Choose one.")
 
 
 def _without_totals(grid: _Grid) -> tuple[_Grid, np.ndarray]:
@@ -273,7 +283,7 @@ def _proportions(
     values = np.where(is_blank, 0, grid.values)
     sums, k = values.sum(axis=1), len(grid.classes)
     is_valid = np.isfinite(sums) & (values >= 0).all(axis=1)
-    whole = _whole(values[is_valid & (sums > 0)], grid.classes)
+    whole = _whole(values[is_valid & (sums > 0)], grid)
     meets_total = _is_near(sums, totals, k)
     if whole:
         is_complete = _is_near(sums, whole, k) | (meets_total & (whole == 100))
@@ -286,9 +296,9 @@ def _proportions(
         "have a blank cell. Fill it in, with 0 if the set has none of that class": (
             is_blank.any(axis=1) & ~is_complete
         ),
-        "are all zero, but it has rows. Correct them, or remove its rows": sums == 0,
+        "are all zero. Correct them, or remove the rows of that set": sums == 0,
         f"do not sum to {whole or 'the stated total'} over the classes {quoted(grid.classes)}. "
-        "Add any missing class, and remove columns that are not classes": is_off,
+        "Add any missing class and remove other columns; for counts, give a Total column": is_off,
     }
     is_wanted = _is_wanted(pl.Series(grid.sets), wanted).to_numpy()
     for fault, is_faulty in faults.items():
@@ -303,15 +313,24 @@ def _proportions(
     return theta / theta.sum(axis=1, keepdims=True), sets, classes
 
 
-def _whole(values: np.ndarray, classes: list[str]) -> int | None:
+def _whole(values: np.ndarray, grid: _Grid) -> int | None:
     """What a set's values sum to: 1 for fractions, 100 for percentages, None for counts."""
     if not values.size:
         return None
-    is_percent = all(re.search(r"(?i)%|percent|pct", name) for name in classes)
-    if not is_percent and not (values % 1).any():
-        return None
-    typical = np.median(values.sum(axis=1))
-    if typical < 2:
+    sums = values.sum(axis=1)
+    is_percent = all(re.search(r"(?i)%|percent|pct", name) for name in grid.classes)
+    is_integer = ~(values % 1).any(axis=0)
+    if is_integer.all():
+        is_percent |= bool(_is_near(sums, 100, len(grid.classes)).mean() >= 0.75)
+        return 100 if is_percent else None
+    if np.median(sums) < 2:
         return 1
     # Counts weighted by a survey have decimals too, but do not stay near or below 100.
-    return 100 if is_percent or typical < 150 else None
+    if is_percent or np.median(sums) < 150:
+        return 100
+    if counts := list(np.compress(is_integer & values.any(axis=0), grid.classes)):
+        raise InputError(
+            f"{grid.source} seems to mix counts ({quoted(counts)}) with proportions. "
+            "Keep one column for each class, all of one kind."
+        )
+    return None

@@ -1,6 +1,7 @@
 """Finds the table in a text file or a workbook, among titles, notes and empty rows."""
 
 import csv
+import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -19,6 +20,8 @@ from mcmu_tf.errors import InputError
 _TOP_ROWS = 200  # enough to tell the separator and the header
 _BLOCK_BYTES = 1 << 22
 _SEPARATORS = "\t;,|"  # a tie goes to the earlier: commas also stand inside numbers
+
+logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)  # it warns of empty columns
 
 
 @dataclass(frozen=True)
@@ -81,15 +84,10 @@ def _find_header(rows: Sequence[Sequence[str]]) -> int:
     needed = in_use - {min(in_use, default=0)} if len(in_use) > 2 else in_use
     at = next((i for i, columns in enumerate(filled) if needed <= columns), 0)
     # Numbers just below a row of words are data, under a header with a name left out.
-    is_wide_above = at > 0 and 2 * len(filled[at - 1]) >= max(len(in_use), 3)
-    is_numbering = sorted(filter(_is_number, rows[at])) in _numberings(len(in_use) - 1)
-    if is_wide_above and any(map(_is_number, rows[at])) and not is_numbering:
-        return at if any(map(_is_number, rows[at - 1])) else at - 1
+    is_wide_above = at > 0 and 2 * len(filled[at - 1]) >= len(in_use)
+    if is_wide_above and any(map(_is_number, rows[at])) and not any(map(_is_number, rows[at - 1])):
+        return at - 1
     return at
-
-
-def _numberings(count: int) -> list[list[str]]:
-    return [sorted(map(str, range(start, start + count))) for start in (0, 1)]
 
 
 def _is_number(cell: str) -> bool:

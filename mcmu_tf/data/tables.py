@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -220,7 +221,8 @@ def _tidy(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
             return tidy(cells.cast(pl.String))
         return cells
 
-    return pl.DataFrame(dict(zip(names, map(tidied, frame), strict=True)))
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        return pl.DataFrame(dict(zip(names, pool.map(tidied, frame), strict=True)))
 
 
 def _from_pandas(column: pd.Series) -> pl.Series:
