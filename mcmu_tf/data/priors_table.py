@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from mcmu_tf.priors import Priors
 
 __all__ = ["PriorsSource", "match_names", "match_priors", "read_priors"]
 
-PriorsSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pl.DataFrame | Mapping[Any, Any]
+PriorsSource: TypeAlias = str | os.PathLike | pd.DataFrame | pl.DataFrame | Mapping
 
 # These may also be real names (Y and N), so the numbers or the rows decide.
 _MAYBE_TOTAL = r"(?i)^(all|overall|n|size|count|population)$|(^|[ _])total($|[ _])"

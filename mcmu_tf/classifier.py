@@ -1,0 +1,213 @@
+"""`MCMUClassifier`: the one way in, for Python and for the commands."""
+
+import dataclasses
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import keras
+import numpy as np
+import scipy.special
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from mcmu_tf import archive, export, versions
+from mcmu_tf.adjust import class_prior_offset, set_offsets
+from mcmu_tf.data.names import match_names
+from mcmu_tf.data.sources import load_chunks, load_tagged
+from mcmu_tf.diagnostics.verdict import Diagnosis
+from mcmu_tf.errors import InputError
+from mcmu_tf.evaluation import Evaluation
+from mcmu_tf.models.inference import HEAD, compact_examples, run_in_batches
+from mcmu_tf.models.preprocessing import encode_like
+from mcmu_tf.problem import Problem
+from mcmu_tf.report.facts import Facts
+from mcmu_tf.report.page import render
+from mcmu_tf.selection.scores import Judge
+from mcmu_tf.selection.search import Labelled, build_model, search
+from mcmu_tf.settings import Settings, check_options
+from mcmu_tf.training.monitor import Monitor
+
+
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
+    """Learns to classify single examples from unlabeled sets and their class proportions.
+
+    The parameters are the fields of `Settings`, where `model` may also be a Keras model, and:
+
+    Args:
+        verbose: print the check's verdict, a progress bar, and what was chosen.
+        log_dir: where to write TensorBoard scalars.
+
+    Wherever a method takes `x`, it may be an array, a pandas or polars DataFrame, a
+    `tf.data.Dataset`, or the path of a table, an `.npz` file or a folder of images. Sets and
+    labels are then a vector, or the name of a column of `x`.
+
+    Attributes:
+        classes_: the classes, in the order of `predict_proba`'s columns.
+        model_: a Keras model from raw inputs to probabilities.
+        priors_: the `Priors` that it was trained with.
+        metrics_: what was chosen, and how training went.
+        diagnosis_: the check's verdict. It is not saved.
+    """
+
+    verbose: bool = False
+    log_dir: str | os.PathLike[str] | None = None
+
+    def check(
+        self, x: Any, set_ids: Any = None, priors: Any = None, *, labels: Any = None
+    ) -> Diagnosis:
+        """Says whether the problem is learnable, without training. Takes what `fit` takes."""
+        return self._diagnose(x, set_ids, priors, labels)[1]
+
+    def fit(
+        self,
+        x: Any,
+        set_ids: Any = None,
+        priors: Any = None,
+        *,
+        labels: Any = None,
+        validation_data: tuple[Any, Any] | None = None,
+        test_data: tuple[Any, Any] | None = None,
+    ) -> Self:
+        """Trains on `x`.
+
+        Args:
+            set_ids: each example's set. A folder's subfolders, or a dataset of (x, set), need none.
+            priors: an m×k matrix of proportions for the sets 0 to m − 1; or, matched by name, a
+                `Priors`, a DataFrame, {set: {class: value}} or the path of a table.
+            labels: the true classes, which only the method "supervised" reads. A column named
+                here is never a feature.
+            validation_data: a few (x, labels), which help to select and to calibrate.
+            test_data: (x, labels) to report on. They have no effect on the model.
+        """
+        problem, diagnosis = self._diagnose(x, set_ids, priors, labels)
+        # Read both now, so that a fault in one does not cost a training run.
+        validation, test = (_labelled(problem, pair) for pair in (validation_data, test_data))
+        monitor, start = Monitor(self.verbose, self.log_dir), time.perf_counter()
+        found = search(problem, self, diagnosis.shift, validation, monitor)
+        seconds = time.perf_counter() - start
+
+        self.model_ = build_model(problem, found.chosen)
+        self.priors_, self.diagnosis_ = problem.priors, diagnosis
+        self.metrics_ = {**found.summary(), "train_seconds": seconds}
+        head = self.model_.get_layer(HEAD)
+        evaluation = test and Evaluation.of(run_in_batches(head, test.x), test.labels)
+        if evaluation:
+            self.metrics_ |= {"test_accuracy": evaluation.accuracy, "test_nll": evaluation.nll}
+        self._facts = Facts.gather(problem, diagnosis, found, head, evaluation)
+        self.metrics_["verdict"] = self._facts.level
+        monitor.say("\n".join([*found.reasons, f"Verdict: {self._facts.headline}"]))
+        return self
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return _typed(self.priors_.class_names)
+
+    def predict_proba(
+        self, x: Any, *, class_prior: Any = None, set_ids: Any = None, priors: Any = None
+    ) -> np.ndarray:
+        """Each example's class probabilities.
+
+        Args:
+            class_prior: the class proportions of the population that `x` comes from, if not those
+                of the training rows: a vector in the order of `classes_`, or {class: value}.
+            set_ids: each example's set, to sharpen its prediction with that set's priors (Eq. 6).
+            priors: those sets' priors, if they are not the ones given to `fit`.
+        """
+        check_is_fitted(self)
+        offsets = 0.0 if class_prior is None else class_prior_offset(self.priors_, class_prior)
+        if set_ids is not None or priors is not None:
+            if class_prior is not None:
+                raise InputError("A set's priors replace the class prior. Give one or the other.")
+            x, sets = load_tagged(x, set_ids, "set")
+            offsets = set_offsets(self.priors_, sets, priors, x.source)
+        return scipy.special.softmax(self._logits(x) + offsets, axis=1).astype(np.float32)
+
+    def predict(self, x: Any, **adjustments: Any) -> np.ndarray:
+        """Each example's most probable class. Takes what `predict_proba` takes."""
+        best = self.predict_proba(x, **adjustments).argmax(axis=1)
+        return self.classes_[best]
+
+    def score(self, x: Any, set_ids: Any = None) -> float:
+        """A score that needs no labels: the gain in nats over a blind guess. Higher is better.
+
+        Give it rows that were not trained on, from any sets that `fit`'s priors describe.
+        """
+        check_is_fitted(self)
+        examples, sets = load_tagged(x, set_ids, "set")
+        ids = match_names(sets, self.priors_.set_names, noun="set", source=examples.source)
+        judge = Judge(self.priors_, by_proportions=self.metrics_["score"] == "proportions")
+        return judge.gains(self._logits(examples), ids).mean
+
+    def report(self) -> str:
+        """The report on the last `fit`, as one self-contained HTML page."""
+        check_is_fitted(self)
+        if not hasattr(self, "_facts"):
+            raise InputError("A report needs the training run. See the report.html saved with it.")
+        return render(self._facts)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the `.keras` file `path`, or else `model.keras` in the folder `path`."""
+        check_is_fitted(self)
+        settings = {field.name: getattr(self, field.name) for field in dataclasses.fields(Settings)}
+        archive.save(archive.Saved(self.model_, self.priors_, settings, self.metrics_), path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Opens what `save` wrote, an exported version, or the latest version of a base path."""
+        saved = archive.load(path)
+        classifier = cls(**saved.settings)
+        classifier.model_, classifier.priors_ = saved.model, saved.priors
+        classifier.metrics_ = saved.metrics
+        return classifier
+
+    def export(self, base_path: str | os.PathLike[str]) -> Path:
+        """Adds the next version to a TF Serving base path, and returns its folder."""
+        check_is_fitted(self)
+        with versions.new_version(base_path) as version:
+            self.export_into(version.folder)
+        return version.folder
+
+    def export_into(self, folder: Path) -> None:
+        """Writes a version's files: the SavedModel, `model.keras`, the metrics and the report."""
+        export.write_saved_model(self.model_, self.priors_.class_names, folder)
+        export.write_metrics(self.metrics_, folder)
+        self.save(folder / archive.FILE_NAME)
+        if hasattr(self, "_facts"):
+            (folder / "report.html").write_text(self.report(), encoding="utf-8")
+
+    def _diagnose(
+        self, x: Any, set_ids: Any, priors: Any, labels: Any
+    ) -> tuple[Problem, Diagnosis]:
+        check_options(self)
+        if not isinstance(self.model, str | keras.Model):
+            raise InputError(f"`model` must be a name or a Keras model. Received {self.model!r}.")
+        problem = Problem.read(x, set_ids, priors, labels, self)
+        diagnosis = Diagnosis.of(problem)
+        Monitor(self.verbose, None).say("\n".join([*problem.notes, str(diagnosis)]))
+        return problem, diagnosis
+
+    def _logits(self, x: Any) -> np.ndarray:
+        head = self.model_.get_layer(HEAD)
+        chunks = (compact_examples(self.model_, chunk) for chunk in load_chunks(x))
+        return np.concatenate([run_in_batches(head, chunk) for chunk in chunks])
+
+
+def _labelled(problem: Problem, pair: tuple[Any, Any] | None) -> Labelled | None:
+    if pair is None:
+        return None
+    examples, names = load_tagged(*pair, "label")
+    labels = match_names(names, problem.priors.class_names, noun="label", source=examples.source)
+    return Labelled(encode_like(problem.preprocessing.encoder, problem.x, examples), labels)
+
+
+def _typed(names: Sequence[str]) -> np.ndarray:
+    """Class names as integers or booleans, if that is all they are, so that they equal labels."""
+    if all(name.isascii() and name.isdigit() and str(int(name)) == name for name in names):
+        return np.array([int(name) for name in names])
+    if sorted(names) == ["False", "True"]:
+        return np.array([name == "True" for name in names])
+    return np.array(names)

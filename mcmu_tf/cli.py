@@ -1,0 +1,124 @@
+"""What the commands share: flags from dataclasses, a quiet start, and errors without tracebacks."""
+
+import contextlib
+import dataclasses
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from absl import flags
+from absl import logging as absl_logging
+
+from mcmu_tf.errors import InputError, quoted
+from mcmu_tf.settings import check_options
+
+_DEFINERS = {
+    str: flags.DEFINE_string,
+    Path: flags.DEFINE_string,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    bool: flags.DEFINE_bool,
+    list: flags.DEFINE_list,
+}
+# An installed package holds the presets; in a checkout they are beside it.
+_PRESET_HOMES = (Path(__file__).parent, Path(__file__).parent.parent)
+
+
+def run(usage: str, command: Callable[..., None], *classes: type) -> None:
+    """Calls `command` with an instance of each dataclass, filled in from the command line."""
+    try:
+        options = parse(usage, sys.argv[1:], classes)
+        _import_tensorflow_quietly()
+        command(*options)
+    except (InputError, flags.Error) as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        print("\nInterrupted.", file=sys.stderr)
+        sys.exit(130)
+
+
+def parse(usage: str, arguments: Sequence[str], classes: Sequence[type]) -> list[Any]:
+    values = flags.FlagValues()  # not the global one, which libraries fill with their own
+    fields = [field for cls in classes for field in dataclasses.fields(cls)]
+    for field in fields:
+        about = field.metadata
+        if about["choices"]:
+            flags.DEFINE_enum(field.name, field.default, about["choices"], about["help"], values)
+        else:
+            define = _DEFINERS[about["kind"]]
+            define(field.name, field.default, about["help"], flag_values=values)
+    if {"-h", "--help", "-help", "--helpshort", "--helpfull"} & set(arguments):
+        print(usage, *map(_help, fields), "--flagfile\n    Read flags from this file.", sep="\n")
+        sys.exit(0)
+    if stray := values(["mcmu_tf", *_with_presets_found(arguments)])[1:]:
+        raise InputError(f"Unexpected argument {quoted(stray)}. Write flags as --name=value.")
+    options = [
+        cls(**{field.name: values[field.name].value for field in dataclasses.fields(cls)})
+        for cls in classes
+    ]
+    for option in options:
+        check_options(option)
+    return options
+
+
+def as_flagfile(*options: Any) -> str:
+    """Flags that give these options again, from any working directory."""
+    lines = []
+    for option in options:
+        for field in dataclasses.fields(option):
+            value, kind = getattr(option, field.name), field.metadata["kind"]
+            if kind is list:
+                value = ",".join('"{}"'.format(name.replace('"', '""')) for name in value) or None
+            elif kind is Path and value and Path(value).exists():
+                value = Path(value).absolute()
+            if value is not None:
+                lines.append(f"--{field.name}={value}\n")
+    return "".join(lines)
+
+
+def _help(field: dataclasses.Field) -> str:
+    choices = field.metadata["choices"]
+    text = field.metadata["help"] + (f" One of: {', '.join(choices)}." if choices else "")
+    shown = (
+        ""
+        if field.default is None or field.metadata["kind"] in (list, bool)
+        else f"={field.default}"
+    )
+    return f"--{field.name}{shown}\n{flags.text_wrap(text, 96, '    ')}"
+
+
+def _with_presets_found(arguments: Sequence[str]) -> Iterator[str]:
+    """Lets `--flagfile=flags/paper.cfg` work outside a checkout."""
+    for previous, argument in zip(["", *arguments], arguments, strict=False):
+        prefix = "--flagfile=" if argument.startswith("--flagfile=") else ""
+        path = Path(argument.removeprefix(prefix))
+        if (prefix or previous == "--flagfile") and path.parent == Path("flags"):
+            homes = (Path(), *_PRESET_HOMES)
+            path = next((home / path for home in homes if (home / path).exists()), path)
+            argument = f"{prefix}{path}"
+        yield argument
+
+
+def _import_tensorflow_quietly() -> None:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # Its first lines are written by C++ before any log level applies.
+    with _stderr_discarded():
+        import tensorflow as tf
+
+        tf.config.list_physical_devices()
+    tf.get_logger().setLevel("ERROR")
+    absl_logging.set_verbosity("error")
+
+
+@contextlib.contextmanager
+def _stderr_discarded() -> Iterator[None]:
+    original = os.dup(2)
+    with Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(original, 2)
+        os.close(original)

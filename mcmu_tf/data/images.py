@@ -1,0 +1,79 @@
+"""A folder of images, with a subfolder for each set or label."""
+
+import dataclasses
+import os
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from PIL import Image, ImageOps
+
+from mcmu_tf.errors import InputError
+
+PATH_COLUMN = "path"
+
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
+_SUFFIXES = {suffix for suffix, kind in Image.registered_extensions().items() if kind in _FORMATS}
+
+
+@dataclasses.dataclass(frozen=True)
+class ImageFolder:
+    """Image files, in order of their paths below `source`. They are decoded on demand."""
+
+    source: str
+    paths: list[Path]
+    skipped: int = 0
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def text(self, name: str) -> pl.Series:
+        """Each image's path if `name` is "path"; for any other name, its subfolder."""
+        if name == PATH_COLUMN:
+            return pl.Series(name, [path.as_posix() for path in self.paths])
+        return pl.Series(name, [path.parts[0] for path in self.grouped(strict=True).paths])
+
+    def grouped(self, *, strict: bool = False) -> "ImageFolder":
+        """Just the images in subfolders. The others count as skipped, or if `strict`, as faults."""
+        inside = [path for path in self.paths if len(path.parts) > 1]
+        if not inside or (strict and len(inside) < len(self)):
+            raise InputError(
+                f"{self.source} has images that are in no subfolder. "
+                "Move each into a subfolder named after its set or label."
+            )
+        return ImageFolder(self.source, inside, self.skipped + len(self) - len(inside))
+
+    def pixels(self, index: int) -> np.ndarray:
+        """Height × width × 3 bytes, or 4 with transparency, turned upright."""
+        path = Path(self.source, self.paths[index])
+        try:
+            with Image.open(path, formats=_FORMATS) as stored:
+                image = ImageOps.exif_transpose(stored)
+                if image.mode == "F":
+                    raise ValueError("its floating-point pixels have no fixed range")
+                if image.mode.startswith("I"):  # 16 bits, which `convert` would clip to white
+                    image = Image.fromarray((np.clip(image, 0, 65535) >> 8).astype(np.uint8))
+                return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
+        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            raise InputError(
+                f"Cannot read the image {path}: {error}. Save it again as PNG, or remove it."
+            ) from None
+
+
+def read_folder(folder: str | os.PathLike[str]) -> ImageFolder:
+    def refuse(error: OSError) -> None:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.")
+
+    files = sorted(
+        Path(parent, name).relative_to(folder)
+        for parent, _, names in os.walk(folder, onerror=refuse, followlinks=True)
+        for name in names
+    )
+    images = [
+        path
+        for path in files
+        if path.suffix.lower() in _SUFFIXES and not any(part[0] == "." for part in path.parts)
+    ]
+    if not images:
+        raise InputError(f"{folder} holds no images. Expected {', '.join(_FORMATS)} files.")
+    return ImageFolder(str(folder), images, len(files) - len(images))

@@ -1,0 +1,1 @@
+"""The check before training: can this problem be learned?"""

@@ -1,0 +1,138 @@
+"""What every loss over unlabeled sets shares: priors, targets, input checks and saving."""
+
+import base64
+import zlib
+from typing import Any, ClassVar, Self
+
+import keras
+import numpy as np
+import tensorflow as tf
+from numpy.typing import ArrayLike
+
+from mcmu_tf.errors import InputError
+from mcmu_tf.priors import Priors, as_set_ids
+
+# Keras casts targets to float32, which is exact to 2**24, so a row index travels as two digits.
+_INDEX_BASE = 2**16
+_SUM_TOLERANCE = 0.02  # a bfloat16 softmax sums to 1 only this closely
+
+
+class SetLoss(keras.losses.Loss):
+    """A loss that needs only each row's set, and the sets' class priors.
+
+    A subclass supplies one formula, `per_row`.
+
+    Args:
+        priors: m×k class proportions, a row for each set; or a `Priors`.
+        set_ids: each training example's row of `priors`.
+        from_logits: whether the model returns logits or probabilities. By default, a batch
+            whose rows are all non-negative and sum to 1 is taken for probabilities.
+        **kwargs: as for `keras.losses.Loss`. The loss is float32 under every policy.
+    """
+
+    #: Whether the loss compares whole sets, so that a batch needs many rows from each set in it.
+    needs_bags: ClassVar[bool] = False
+    #: The constructor's arguments that a training recipe fills in.
+    recipe_options: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(
+        self,
+        priors: ArrayLike | Priors,
+        set_ids: ArrayLike,
+        *,
+        from_logits: bool | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**{**kwargs, "dtype": "float32"})
+        self.priors = priors if isinstance(priors, Priors) else Priors.from_set_ids(priors, set_ids)
+        self.set_ids = as_set_ids(set_ids, self.priors.num_sets)
+        self.from_logits = from_logits
+        self.theta = tf.constant(self.priors.theta, tf.float32)
+        self.log_ratio = tf.Variable(self.priors.log_ratio, dtype=tf.float32, trainable=False)
+
+    @property
+    def targets(self) -> np.ndarray:
+        """What to pass as `y`: n×3 integers that pack each row's set and index."""
+        high, low = np.divmod(np.arange(len(self.set_ids), dtype=np.int32), _INDEX_BASE)
+        return np.stack([self.set_ids, high, low], axis=1)
+
+    @property
+    def variables(self) -> list[tf.Variable]:
+        """The state that belongs to one training run."""
+        return [self.log_ratio]
+
+    def per_row(self, log_p: tf.Tensor, sets: tf.Tensor, rows: tf.Tensor | None) -> tf.Tensor:
+        """Each row's loss, from b×k log-probabilities, b set ids and, if known, b row indices."""
+        raise NotImplementedError
+
+    def restrict(self, rows: np.ndarray) -> None:
+        """Prepares to train on just these rows, whose π may differ from that of all."""
+        sizes = np.bincount(self.set_ids[rows], minlength=self.priors.num_sets)
+        pi = np.maximum(sizes @ self.priors.theta / len(rows), 1e-12)
+        self.log_ratio.assign(self.priors.log_ratio + np.log(self.priors.pi / pi))
+
+    def end_epoch(self, mean_loss: float) -> bool:
+        """Called by the custom loop between epochs. Returns whether training should go on."""
+        return True
+
+    def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
+        log_p = self.log_probabilities(y_pred)
+        sets, rows = _unpack(y_true)
+        is_known = (sets >= 0) & (sets < self.priors.num_sets)
+        message = f"Unknown set: set ids run from 0 to {self.priors.num_sets - 1}."
+        if rows is not None:
+            is_known &= (rows >= 0) & (rows < len(self.set_ids))
+            message += " Pass the `targets` of this same loss."
+        with tf.control_dependencies([tf.Assert(tf.reduce_all(is_known), [message])]):
+            losses = self.per_row(log_p, tf.identity(sets), rows)
+        # XLA drops assertions and clamps indices, so there the NaN is what shows.
+        return losses * tf.where(is_known, 1.0, np.nan)
+
+    def log_probabilities(self, outputs: tf.Tensor) -> tf.Tensor:
+        """The model's b×k outputs as float32 log-probabilities."""
+        if outputs.shape.rank != 2 or outputs.shape[1] not in (None, self.priors.num_classes):
+            raise InputError(
+                f"The priors have {self.priors.num_classes} classes, but the model's output has "
+                f"shape {outputs.shape}. End it with `Dense({self.priors.num_classes})`."
+            )
+        return log_probabilities(outputs, self.from_logits)
+
+    def get_config(self) -> dict[str, Any]:
+        packed_ids = base64.b64encode(zlib.compress(self.set_ids.astype("<i4").tobytes(), 1))
+        return {
+            **super().get_config(),
+            **{option: getattr(self, option) for option in self.recipe_options},
+            "priors": self.priors.to_config(),
+            "set_ids": packed_ids.decode(),
+            "from_logits": self.from_logits,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        set_ids = np.frombuffer(zlib.decompress(base64.b64decode(config["set_ids"])), "<i4")
+        return cls(**{**config, "priors": Priors(**config["priors"]), "set_ids": set_ids})
+
+
+def log_probabilities(outputs: tf.Tensor, from_logits: bool | None = None) -> tf.Tensor:
+    """Float32 log-probabilities from logits, from probabilities, or (None) from either."""
+    outputs = tf.cast(outputs, tf.float32)
+    if from_logits:
+        return tf.nn.log_softmax(outputs)
+    logs = tf.math.log(tf.maximum(outputs, 1e-20))
+    if from_logits is None:
+        sums_to_one = tf.abs(tf.reduce_sum(outputs, axis=1) - 1) < _SUM_TOLERANCE
+        logs = tf.where(tf.reduce_all(sums_to_one) & tf.reduce_all(outputs >= 0), logs, outputs)
+    return tf.nn.log_softmax(logs)
+
+
+def _unpack(y_true: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:
+    """Set ids and row indices from `targets`; set ids and None from plain set ids."""
+    y_true = tf.cast(y_true, tf.int32)
+    width = 1 if y_true.shape.rank == 1 else y_true.shape[-1]
+    if width == 1:
+        return tf.reshape(y_true, [-1]), None
+    if width != 3:
+        raise InputError(
+            f"Expected `loss.targets` or one set id for each row. Received shape {y_true.shape}."
+        )
+    return y_true[:, 0], y_true[:, 1] * _INDEX_BASE + y_true[:, 2]

@@ -1,0 +1,110 @@
+"""The risk-consistent method: cross entropy against stored per-row class weights."""
+
+from collections.abc import Callable, MutableMapping
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from numpy.typing import ArrayLike
+
+from mcmu_tf.errors import InputError
+from mcmu_tf.losses.ccm import CCMLoss
+from mcmu_tf.priors import Priors
+
+
+def posterior(log_p: tf.Tensor, log_ratio: tf.Tensor) -> tf.Tensor:
+    """p(y | x, set) ∝ p(y | x) · θ[set] / π (Eq. 6). All three are b×k."""
+    return tf.nn.softmax(log_p + log_ratio)
+
+
+@keras.saving.register_keras_serializable("mcmu_tf")
+class RCMLoss(CCMLoss):
+    """Algorithm 2 of the paper: a CCM warm-up, then Eq. 7 with each row's stored weights.
+
+    A training step reads its rows' weights, then rewrites them by Eq. 6 from that step's
+    predictions. Train on `targets`. Plain set ids serve for validation, and give CCM's value.
+
+    Args:
+        warmup_epochs: how many times a row is trained with CCM before its weights take over.
+
+    Attributes:
+        weights: the n×k table, which starts at each row's set priors.
+        visits: how many times each row has been trained on.
+    """
+
+    recipe_options = ("warmup_epochs",)
+
+    def __init__(
+        self,
+        priors: ArrayLike | Priors,
+        set_ids: ArrayLike,
+        *,
+        warmup_epochs: int = 5,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(priors, set_ids, **kwargs)
+        self.warmup_epochs = warmup_epochs
+        self.weights = tf.Variable(tf.gather(self.theta, self.set_ids), trainable=False)
+        # Counting by row keeps the warm-up exact whatever part of the rows an epoch covers.
+        self.visits = tf.Variable(tf.zeros(len(self.set_ids)), trainable=False)
+
+    @property
+    def variables(self) -> list[tf.Variable]:
+        return [*super().variables, self.weights, self.visits]
+
+    def per_row(self, log_p: tf.Tensor, sets: tf.Tensor, rows: tf.Tensor | None) -> tf.Tensor:
+        ccm = super().per_row(log_p, sets, rows)
+        if rows is None:
+            return _when_trained(ccm, _refuse_plain_set_ids)
+        stored, visits = tf.gather(self.weights, rows), tf.gather(self.visits, rows)
+        rcm = -tf.reduce_sum(self._read(stored) * log_p, axis=-1)
+
+        def rewrite() -> None:
+            fresh = self._write(stored, posterior(log_p, tf.gather(self.log_ratio, sets)))
+            # A float16 step that overflows is skipped, and must not poison the table.
+            is_finite = tf.reduce_all(tf.math.is_finite(fresh), axis=-1, keepdims=True)
+            self.weights.scatter_nd_update(rows[:, None], tf.where(is_finite, fresh, stored))
+            self.visits.scatter_nd_update(rows[:, None], visits + 1)
+
+        return _when_trained(tf.where(visits < self.warmup_epochs, ccm, rcm), rewrite)
+
+    def save_own_variables(self, store: MutableMapping[str, Any]) -> None:
+        store["weights"], store["visits"] = self.weights.numpy(), self.visits.numpy()
+
+    def load_own_variables(self, store: MutableMapping[str, Any]) -> None:
+        if "weights" in store.keys():  # noqa: SIM118 (Keras's store has no `in`)
+            self.weights.assign(np.asarray(store["weights"]))
+            self.visits.assign(np.asarray(store["visits"]))
+
+    def _read(self, stored: tf.Tensor) -> tf.Tensor:
+        """The weights to train with."""
+        return stored
+
+    def _write(self, stored: tf.Tensor, fresh: tf.Tensor) -> tf.Tensor:
+        """The weights to keep for the next epoch."""
+        return fresh
+
+
+def _when_trained(losses: tf.Tensor, action: Callable[[], None]) -> tf.Tensor:
+    """Returns `losses`, and runs `action` when their gradient is taken.
+
+    Keras tells a loss nothing of whether it trains or evaluates, but only training goes backward.
+    """
+
+    @tf.custom_gradient
+    def identity(values: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+        def backward(upstream: tf.Tensor) -> tf.Tensor:
+            action()
+            return upstream
+
+        return tf.identity(values), backward
+
+    return identity(losses)
+
+
+def _refuse_plain_set_ids() -> None:
+    raise InputError(
+        "RCMLoss cannot train on plain set ids: it needs each row's index to find its stored "
+        "weights. Call `model.fit(x, loss.targets)`, or use CCMLoss."
+    )

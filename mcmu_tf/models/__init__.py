@@ -1,0 +1,1 @@
+"""Networks, and the preprocessing that is learned and exported with them."""

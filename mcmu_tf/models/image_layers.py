@@ -1,0 +1,50 @@
+"""Brings images of any size and colour mode to one shape, in training and in serving alike."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from mcmu_tf.data.images import ImageFolder
+
+
+@keras.saving.register_keras_serializable("mcmu_tf")
+class ImageEncoder(keras.Layer):
+    """Bytes, b × any height × any width × 1 to 4 channels → b × `shape`, grey or RGB.
+
+    Transparent pixels are laid on white.
+    """
+
+    def __init__(self, shape: tuple[int, ...], **kwargs: Any) -> None:
+        super().__init__(**{**kwargs, "dtype": "float32"})
+        self.shape = tuple(shape)
+
+    def encode(self, folder: ImageFolder) -> np.ndarray:
+        spec = tf.TensorSpec([1, None, None, None], tf.uint8)
+        fit = tf.function(self.call, autograph=False).get_concrete_function(spec)
+        images = np.empty((len(folder), *self.shape), np.uint8)
+
+        def store(index: int) -> None:
+            images[index] = fit(tf.constant(folder.pixels(index)[None]))[0]
+
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(store, range(len(folder))))
+        return images
+
+    def call(self, images: tf.Tensor) -> tf.Tensor:
+        pixels, channels = tf.cast(images, tf.float32), tf.shape(images)[-1]
+        opacity = tf.where(channels % 2 == 0, pixels[..., -1:] / 255, 1.0)
+        colours = pixels[..., : channels - 1 + channels % 2]
+        pixels = tf.image.resize(255 + opacity * (colours - 255), self.shape[:2], antialias=True)
+        pixels = tf.ensure_shape(pixels * tf.ones(3), [None, *self.shape[:2], 3])
+        if self.shape[2:] != (3,):
+            pixels = tf.reshape(tf.image.rgb_to_grayscale(pixels), [-1, *self.shape])
+        return tf.saturate_cast(tf.round(pixels), tf.uint8)
+
+    def compute_output_spec(self, images: Any) -> keras.KerasTensor:
+        return keras.KerasTensor((None, *self.shape), "uint8")
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "shape": self.shape}

@@ -1,0 +1,221 @@
+"""A table's preprocessing as Keras layers, so that a served model takes raw columns.
+
+`TableEncoder` turns each cell into one compact number, once. `TableFeatures` expands those
+inside every step, so the wide matrix never exists for all rows.
+"""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import keras
+import numpy as np
+import polars as pl
+import tensorflow as tf
+
+from mcmu_tf.data.columns import Column
+
+_KNOTS = 65
+_MOST_CATEGORIES = 200
+_RARE = 5  # rows; a rarer category teaches nothing, and its text could single a person out
+_MISSING = -1.0  # as a rank; also the code of a category that was not learned
+_DATE_FIELDS = 4
+
+
+@keras.saving.register_keras_serializable("mcmu_tf")
+class TableEncoder(keras.Layer):
+    """Named raw columns → a matrix of fields: ranks from 0 to 1, and category codes.
+
+    Ranks make a number's scale, skew and outliers harmless. A date gives four ranked fields.
+
+    Args:
+        columns: each a `Column` as a dict.
+        scales: for each column, its vocabulary, or for each of its fields [values, their ranks].
+    """
+
+    def __init__(self, columns: Sequence[dict], scales: Sequence[list], **kwargs: Any) -> None:
+        super().__init__(**{**kwargs, "dtype": "float32"})
+        self.columns = tuple(Column(**column) for column in columns)
+        self.scales = _Untracked(scales)
+
+    @classmethod
+    def learn(cls, columns: Sequence[Column], frame: pl.DataFrame, name: str) -> Self:
+        scales = [_learn_scale(column, frame[column.name]) for column in columns]
+        return cls([dataclasses.asdict(column) for column in columns], scales, name=name)
+
+    @property
+    def vocabulary_sizes(self) -> list[int | None]:
+        """For each field, its number of categories, or None if it is a rank."""
+        return [
+            len(self.scales.of[owner]) if self.columns[owner].kind == "category" else None
+            for owner in self.owners
+        ]
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The column of each field."""
+        widths = [_DATE_FIELDS if column.kind == "date" else 1 for column in self.columns]
+        return np.repeat(np.arange(len(widths)), widths)
+
+    def keras_inputs(self) -> dict[str, keras.KerasTensor]:
+        dtypes = {
+            input_name(c): "float32" if c.kind == "number" else "string" for c in self.columns
+        }
+        return {name: keras.Input((), dtype=dtype, name=name) for name, dtype in dtypes.items()}
+
+    def encode(self, frame: pl.DataFrame) -> np.ndarray:
+        """`call` for many rows: text goes through TensorFlow once for each distinct value."""
+        fields = []
+        for column, scale in zip(self.columns, self.scales.of, strict=True):
+            distinct, index = _distinct(frame[column.name])
+            fields.append(_encode(column, scale, distinct).numpy()[index])
+        return np.concatenate(fields, axis=1)
+
+    def call(self, cells: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        pairs = zip(self.columns, self.scales.of, strict=True)
+        return tf.concat([_encode(c, scale, cells[input_name(c)]) for c, scale in pairs], axis=1)
+
+    def compute_output_spec(self, cells: Any) -> keras.KerasTensor:
+        return keras.KerasTensor((None, len(self.owners)))
+
+    def get_config(self) -> dict[str, Any]:
+        columns = [dataclasses.asdict(column) for column in self.columns]
+        return {**super().get_config(), "columns": columns, "scales": self.scales.of}
+
+
+@keras.saving.register_keras_serializable("mcmu_tf")
+class TableFeatures(keras.Layer):
+    """Fields → centred features: smooth curves of each rank, then an indicator for each code.
+
+    The curves let even a linear model fit any smooth effect of one column. The higher ones are
+    scaled down, so that weight decay prefers simple effects.
+
+    Args:
+        ranked: the fields that are ranks.
+        indicators: [field, code] pairs; a missing number is a code too.
+        mean: what to subtract from the features.
+    """
+
+    def __init__(
+        self, ranked: list[int], indicators: list[list[int]], mean: list[float], **kwargs: Any
+    ) -> None:
+        super().__init__(**{**kwargs, "dtype": "float32"})
+        self.ranked = np.array(ranked, np.int32)
+        self.indicators = np.array(indicators, np.int32).reshape(-1, 2)
+        self.mean = np.array(mean, np.float32)
+
+    @classmethod
+    def learn(cls, vocabulary_sizes: list[int | None], fields: np.ndarray) -> Self:
+        has_missing = (fields == _MISSING).any(axis=0)
+        ranked = [field for field, size in enumerate(vocabulary_sizes) if size is None]
+        indicators = [
+            [field, code]
+            for field, size in enumerate(vocabulary_sizes)
+            for code in range(int(_MISSING) if has_missing[field] else 0, size or 0)
+        ]
+        sample = fields[:: len(fields) // 20_000 + 1]
+        mean = tf.reduce_mean(cls(ranked, indicators, [0.0])(sample), axis=0)
+        return cls(ranked, indicators, mean.numpy().tolist(), name="features")
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The field of each feature."""
+        return np.concatenate([np.tile(self.ranked, 4), self.indicators[:, 0]])
+
+    def call(self, fields: tf.Tensor) -> tf.Tensor:
+        ranks = tf.gather(fields, self.ranked, axis=1)
+        u, is_present = 2 * ranks - 1, tf.cast(ranks != _MISSING, tf.float32)
+        legendre = [u, (3 * u**2 - 1) / 2, (5 * u**2 - 3) * u / 2, (35 * u**4 - 30 * u**2 + 3) / 8]
+        curves = [is_present * p * (2 * n + 1) ** 0.5 / n for n, p in enumerate(legendre, 1)]
+        codes = tf.gather(fields, self.indicators[:, 0], axis=1)
+        # An even split of the rows then has unit variance, as a rank has.
+        indicators = 2 * tf.cast(codes == self.indicators[:, 1].astype(np.float32), tf.float32)
+        return tf.concat([*curves, indicators], axis=1) - self.mean
+
+    def get_config(self) -> dict[str, Any]:
+        arrays = {name: getattr(self, name).tolist() for name in ("ranked", "indicators", "mean")}
+        return {**super().get_config(), **arrays}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Untracked:
+    """Hides plain data from Keras, which would wrap and walk every list in it."""
+
+    of: Sequence[list]
+
+
+def input_name(column: Column) -> str:
+    """The column's name in a Keras model, which allows no slash."""
+    return column.name.replace("/", "%2F")
+
+
+def _distinct(cells: pl.Series) -> tuple[tf.Tensor, np.ndarray | slice]:
+    """Values, and the index that expands them to `cells`."""
+    if cells.dtype != pl.String:
+        return tf.constant(cells.to_numpy()), slice(None)
+    encoded = cells.to_arrow().dictionary_encode()
+    return tf.constant(encoded.dictionary.to_pylist(), tf.string), encoded.indices.to_numpy()
+
+
+def _learn_scale(column: Column, cells: pl.Series) -> list:
+    distinct, index = _distinct(cells)
+    if column.kind != "category":
+        return [_learn_ranks(field) for field in _numbers(column, distinct).numpy()[index].T]
+    words, spelling = np.unique(_folded(distinct).numpy(), return_inverse=True)
+    counts = np.bincount(spelling[index])
+    common = np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]
+    return [words[i].decode() for i in common if counts[i] >= _RARE]
+
+
+def _learn_ranks(values: np.ndarray) -> list[list[float]]:
+    values = np.sort(values[np.isfinite(values)])
+    knots = np.unique(values[np.linspace(0, len(values) - 1, min(_KNOTS, len(values)), dtype=int)])
+    if len(knots) < 2:
+        return [[0.0, 1.0], [0.5, 0.5]]
+    middles = (values.searchsorted(knots, "left") + values.searchsorted(knots, "right")) / 2
+    return [knots.tolist(), (middles / len(values)).tolist()]
+
+
+def _encode(column: Column, scale: list, cells: tf.Tensor) -> tf.Tensor:
+    """One column's b cells → b × its fields."""
+    if column.kind == "category":
+        # A plain comparison needs no lookup table, and so no initialiser in a server.
+        is_word = _folded(cells)[:, None] == tf.constant(scale, tf.string)
+        places = tf.cast(is_word, tf.float32) * tf.range(1.0, len(scale) + 1)
+        return tf.reduce_sum(places, axis=1, keepdims=True) - 1
+    fields = tf.unstack(_numbers(column, cells), axis=1)
+    return tf.stack([_rank(field, *known) for field, known in zip(fields, scale, strict=True)], 1)
+
+
+def _folded(texts: tf.Tensor) -> tf.Tensor:
+    return tf.strings.lower(tf.strings.strip(texts), encoding="utf-8")
+
+
+def _rank(values: tf.Tensor, knots: list[float], ranks: list[float]) -> tf.Tensor:
+    """Interpolates between the knots, and is flat beyond them."""
+    is_missing = tf.math.is_nan(values)
+    values = tf.clip_by_value(tf.where(is_missing, 0.0, values), knots[0], knots[-1])
+    left = tf.searchsorted(tf.constant(knots[:-1]), values, side="right") - 1
+    share = (values - tf.gather(knots, left)) / tf.gather(np.diff(knots).astype(np.float32), left)
+    rank = tf.gather(ranks, left) + share * tf.gather(np.diff(ranks).astype(np.float32), left)
+    return tf.where(is_missing, _MISSING, rank)
+
+
+def _numbers(column: Column, cells: tf.Tensor) -> tf.Tensor:
+    """A number as itself; an ISO date as days since 2000, month, weekday and hour."""
+    if column.kind == "number":
+        return cells[:, None]
+
+    def part(start: int, length: int = 2) -> tf.Tensor:
+        # The padding completes a date that has no time, and stands in for a missing one.
+        text = tf.where(cells == "", "2000-01-01", cells) + "T00:00"
+        return tf.strings.to_number(tf.strings.substr(text, start, length), tf.int32)
+
+    year, month, day = part(0, 4), part(5), part(8)
+    year -= tf.cast(month < 3, tf.int32)  # a year that starts in March ends with its leap day
+    leap_days = year // 4 - year // 100 + year // 400
+    days = 365 * year + leap_days + (153 * ((month + 9) % 12) + 2) // 5 + day - 730_426
+    hour = tf.cast(60 * part(11) + part(14), tf.float32) / 60
+    whole = tf.cast(tf.stack([days, month, (days + 5) % 7], axis=1), tf.float32)
+    fields = tf.concat([whole + hour[:, None] * [1 / 24, 0, 0], hour[:, None]], axis=1)
+    return tf.where((cells == "")[:, None], np.nan, fields)

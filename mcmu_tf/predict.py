@@ -1,0 +1,82 @@
+"""Predicts the class of each row of a table, an .npz file or a folder of images.
+
+python -m mcmu_tf.predict --model_dir=saved_models/rows --data=new.csv --output=predictions.csv
+"""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mcmu_tf import cli
+from mcmu_tf.errors import InputError
+from mcmu_tf.settings import option
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    model_dir: str = option(None, "A run's output folder, or one version in it.", Path)
+    data: str = option(None, "The rows to classify.", Path)
+    output: str = option("predictions.csv", "A .csv, .tsv or .parquet file to write.", Path)
+    id_column: str | None = option(None, "A column to copy to the output; for images, path.")
+    class_prior: Sequence[str] = option(
+        (), "The rows' class proportions, if not as in training: owns=0.6,rents=0.4.", list
+    )
+    set_column: str | None = option(None, "Sharpen each row with the priors of the set named here.")
+    priors: str | None = option(None, "Those sets' priors, if not the ones trained with.", Path)
+
+
+def predict(request: Request) -> None:
+    from mcmu_tf.data.writers import write_table
+
+    if not (request.model_dir and request.data):
+        raise InputError("Give both --model_dir and --data.")
+    for source in filter(None, (request.data, request.priors)):
+        if Path(source).resolve() == Path(request.output).resolve():
+            raise InputError(f"--output would overwrite the input {source}. Choose another name.")
+    rows = write_table(_predictions(request), request.output)
+    print(f"Wrote {rows:,} predictions to {request.output}")
+
+
+def _predictions(request: Request) -> Iterator["pl.DataFrame"]:
+    import polars as pl
+
+    from mcmu_tf.classifier import MCMUClassifier
+    from mcmu_tf.data.images import PATH_COLUMN, ImageFolder
+    from mcmu_tf.data.sources import load_chunks
+
+    classifier = MCMUClassifier.load(request.model_dir)
+    classes = classifier.priors_.class_names
+    class_prior = _parse_class_prior(request.class_prior)
+    id_column, skipped = request.id_column, 0
+    for chunk in load_chunks(request.data):
+        if isinstance(chunk, ImageFolder):
+            id_column, skipped = id_column or PATH_COLUMN, chunk.skipped
+            if request.set_column or request.priors:
+                chunk.grouped(strict=True)
+        probabilities = classifier.predict_proba(
+            chunk, class_prior=class_prior, set_ids=request.set_column, priors=request.priors
+        )
+        columns = [pl.Series("prediction", classes).gather(probabilities.argmax(axis=1))]
+        columns += [pl.Series(f"p_{c}", p) for c, p in zip(classes, probabilities.T, strict=True)]
+        if id_column:
+            ids = chunk.text(id_column)
+            is_taken = any(ids.name == column.name for column in columns)
+            columns.insert(0, ids.alias(f"input_{ids.name}") if is_taken else ids)
+        yield pl.DataFrame(columns)
+    if skipped:
+        print(f"Skipped {skipped:,} stray file(s) in {request.data}.")
+
+
+def _parse_class_prior(entries: Sequence[str]) -> dict[str, str] | Sequence[str] | None:
+    """`a=0.6,b=0.4` by name, or `0.6,0.4` in the order of the output's columns."""
+    if not all("=" in entry for entry in entries):
+        return entries
+    return dict(entry.rsplit("=", 1) for entry in entries) or None
+
+
+if __name__ == "__main__":
+    cli.run(__doc__, predict, Request)

@@ -1,0 +1,64 @@
+"""A learning problem, checked and ready: compact examples, their sets, and the sets' priors."""
+
+import dataclasses
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from mcmu_tf.data.copies import find_copies
+from mcmu_tf.data.images import ImageFolder
+from mcmu_tf.data.names import match_names
+from mcmu_tf.data.priors_table import PriorsSource, match_priors
+from mcmu_tf.data.sources import load_tagged
+from mcmu_tf.errors import InputError
+from mcmu_tf.models.preprocessing import Preprocessing, learn_preprocessing
+from mcmu_tf.priors import Priors
+from mcmu_tf.settings import Settings
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    x: np.ndarray
+    set_ids: np.ndarray
+    priors: Priors
+    preprocessing: Preprocessing
+    notes: list[str]  # what of the input was not used, and why
+
+    @classmethod
+    def read(cls, x: Any, set_ids: Any, priors: Any, labels: Any, settings: Settings) -> Self:
+        """Takes the arguments of `MCMUClassifier.fit`. Only "supervised" reads the labels."""
+        examples, sets = load_tagged(x, set_ids, "set")
+        priors, ids = _match(priors, sets, examples.source)
+        reserved = {sets.name: "names the set"} if sets.name else {}
+        if isinstance(labels, str):
+            reserved[labels] = "holds the labels"
+        preprocessing, compact = learn_preprocessing(examples, ids, settings, reserved)
+        notes = [f"Left out {name!r}: {why}." for name, why in preprocessing.left_out.items()]
+        if isinstance(examples, ImageFolder) and examples.skipped:
+            notes.append(f"Skipped {examples.skipped:,} stray file(s) in {examples.source}.")
+        if settings.method == "supervised":
+            if labels is None:
+                raise InputError("The method 'supervised' needs the true `labels`.")
+            classes, names = priors.class_names, load_tagged(examples, labels, "label")[1]
+            ids = match_names(names, classes, noun="label", source=examples.source)
+            priors = Priors.from_set_ids(np.eye(len(classes)), ids, classes, classes)
+        return cls(compact, ids, priors, preprocessing, notes)
+
+    @cached_property
+    def sources(self) -> np.ndarray:
+        """An id for each row, which copies of one source row share."""
+        return find_copies(self.x)
+
+
+def _match(priors: Any, sets: pl.Series, source: str) -> tuple[Priors, np.ndarray]:
+    """A table of priors is matched by name; a bare matrix has sets named 0 to m − 1."""
+    if priors is None:
+        raise InputError("Pass the sets' class proportions: `fit(x, set_ids, priors)`.")
+    if isinstance(priors, PriorsSource):
+        return match_priors(priors, sets, rows_source=source)
+    if not isinstance(priors, Priors):
+        priors = Priors(priors, np.ones(len(priors)) if hasattr(priors, "__len__") else ())
+    ids = match_names(sets, priors.set_names, noun="set", source=source)
+    return Priors.from_set_ids(priors.theta, ids, priors.set_names, priors.class_names), ids

@@ -1,0 +1,124 @@
+"""Everything that a report shows. It holds summaries only, never a row of the data."""
+
+import dataclasses
+from typing import Self
+
+import keras
+import numpy as np
+import scipy.special
+
+from mcmu_tf.diagnostics.verdict import Diagnosis
+from mcmu_tf.evaluation import Evaluation
+from mcmu_tf.models.inference import run_in_batches
+from mcmu_tf.priors import Priors
+from mcmu_tf.problem import Problem
+from mcmu_tf.selection.search import Search
+from mcmu_tf.selection.trial import Curve
+
+_SAMPLE_VALUES = 200_000
+_CONFIDENCE_BINS = 20
+
+
+@dataclasses.dataclass(frozen=True)
+class Facts:
+    """
+    Attributes:
+        level, headline: the verdict after training; the level is "good", "caution" or "poor".
+        findings: the check's sentences.
+        reasons: sentences on what was chosen, and why.
+        notes: sentences on the columns and files that were left out.
+        curves: each candidate's learning curve by its name, the chosen one first.
+        held_out: "sets", "rows" (some of each set's) or "nothing".
+        predicted: m×k mean held-out probabilities, NaN for a set with no held-out row.
+        held_out_sizes: m; the held-out rows of each set.
+        confidence: the share of rows whose top probability is in each twentieth of 0 to 1.
+        importance: (feature, mean probability that moves when it is shuffled), largest first.
+        evaluation: on labelled test rows, if there were any.
+    """
+
+    level: str
+    headline: str
+    findings: list[str]
+    reasons: list[str]
+    notes: list[str]
+    priors: Priors
+    curves: dict[str, Curve]
+    held_out: str
+    predicted: np.ndarray
+    held_out_sizes: np.ndarray
+    confidence: np.ndarray
+    importance: list[tuple[str, float]]
+    evaluation: Evaluation | None
+
+    @classmethod
+    def gather(
+        cls,
+        problem: Problem,
+        diagnosis: Diagnosis,
+        search: Search,
+        head: keras.Model,
+        evaluation: Evaluation | None,
+    ) -> Self:
+        rng, chosen = np.random.default_rng(0), search.chosen
+        size = int(np.clip(_SAMPLE_VALUES // problem.x[0].size, 100, 2000))
+        sample = problem.x[rng.permutation(len(problem.x))[:size]]
+        logits = chosen.logits if len(chosen.logits) else run_in_batches(head, sample)
+        top = scipy.special.softmax(logits, axis=1).max(axis=1)
+        held_out_sets = problem.set_ids[chosen.held_out]
+        trials = sorted(search.trials, key=lambda trial: trial.curve is not chosen.curve)
+        level, headline = _verdict(diagnosis, search)
+        return cls(
+            level=level,
+            headline=headline,
+            findings=diagnosis.findings,
+            reasons=search.reasons,
+            notes=problem.notes,
+            priors=problem.priors,
+            curves={trial.recipe.name: trial.curve for trial in trials},
+            held_out=search.held_out,
+            predicted=_mean_by_set(chosen.logits, held_out_sets, problem.priors.num_sets),
+            held_out_sizes=np.bincount(held_out_sets, minlength=problem.priors.num_sets),
+            confidence=np.histogram(top, _CONFIDENCE_BINS, (0, 1))[0] / len(top),
+            importance=_importance(problem, head, sample, rng),
+            evaluation=evaluation,
+        )
+
+
+def _verdict(diagnosis: Diagnosis, search: Search) -> tuple[str, str]:
+    """The check's verdict, unless training showed worse."""
+    gains = search.chosen.gains
+    if gains is None:
+        level = "poor" if diagnosis.level == "poor" else "caution"
+        return level, f"Not validated, because nothing was held out. {diagnosis.headline}"
+    if gains.lead() < 1.5:
+        return "poor", (
+            f"Do not rely on this model: on held-out {search.held_out} it did not clearly beat "
+            "always answering the overall class proportions."
+        )
+    beaten = f"The model beats a blind guess on held-out {search.held_out}."
+    return diagnosis.level, f"{diagnosis.headline} {beaten}"
+
+
+def _mean_by_set(logits: np.ndarray, set_ids: np.ndarray, num_sets: int) -> np.ndarray:
+    sums = np.zeros((num_sets, logits.shape[1]))
+    np.add.at(sums, set_ids, scipy.special.softmax(logits, axis=1))
+    with np.errstate(invalid="ignore"):
+        return sums / sums.sum(axis=1, keepdims=True)
+
+
+def _importance(
+    problem: Problem, head: keras.Model, sample: np.ndarray, rng: np.random.Generator
+) -> list[tuple[str, float]]:
+    def probabilities(x: np.ndarray) -> np.ndarray:
+        return scipy.special.softmax(run_in_batches(head, x), axis=1)
+
+    parts, original, shuffled = (
+        problem.preprocessing.parts,
+        probabilities(sample),
+        rng.permutation(sample),
+    )
+    moved = []
+    for index, name in enumerate(parts.names):
+        changed = probabilities(np.where(parts.of_compact == index, shuffled, sample))
+        moved.append((name, float(np.abs(changed - original).sum(axis=1).mean() / 2)))
+    return sorted(moved, key=lambda pair: -pair[1])

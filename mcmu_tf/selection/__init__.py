@@ -1,0 +1,1 @@
+"""Choosing what to train, when to stop and how to calibrate, all without labels."""

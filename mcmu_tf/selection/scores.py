@@ -1,0 +1,108 @@
+"""Scores predictions on held-out rows without labels, and calibrates by that score."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+import scipy.optimize
+import scipy.special
+import tensorflow as tf
+
+from mcmu_tf.losses.ccm import set_evidence
+from mcmu_tf.losses.proportion import proportion_gap
+from mcmu_tf.losses.rcm import posterior
+from mcmu_tf.priors import Priors
+
+# How much of a set's departure from π is put down to the set itself, not to its rows' features.
+# Priors cannot reveal it, and taking it as 0 makes a model overconfident on most real groups.
+_CONTEXT = 0.2
+_CONTEXT_PSEUDO_ROWS = 50  # a smaller set's departure is mostly the luck of its draw
+_SCALES = (0.05, 3.0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Gains:
+    """Each row's gain in nats over always answering π. Rows of one unit rise and fall together."""
+
+    values: np.ndarray
+    units: np.ndarray
+
+    @property
+    def mean(self) -> float:
+        return float(self.values.mean())
+
+    def lead(self, other: Self | None = None) -> float:
+        """How far this is above `other` on the same rows (or above 0), in standard errors."""
+        differences = self.values - (other.values if other else 0)
+        sums = np.bincount(self.units, differences - differences.mean())
+        count = np.count_nonzero(np.bincount(self.units))
+        error = np.sqrt(sums @ sums * count / max(count - 1, 1))
+        return float(differences.sum() / (error + 1e-12))
+
+
+@dataclasses.dataclass(frozen=True)
+class Judge:
+    """Scores by how well predictions give each set's proportions, or else each row's set.
+
+    The second is a proper likelihood and far less noisy, but rests on the paper's assumption.
+    """
+
+    priors: Priors
+    by_proportions: bool
+
+    def gains(self, logits: np.ndarray, set_ids: np.ndarray) -> Gains:
+        return self._scorer(set_ids)(logits)
+
+    def best_scale(self, logits: np.ndarray, set_ids: np.ndarray) -> tuple[float, Gains]:
+        """The inverse temperature that scores best, and that score."""
+        score, centre = self._scorer(set_ids), np.log(self.priors.pi)
+
+        def scaled(log_scale: float) -> Gains:
+            return score(np.exp(log_scale) * (logits - centre) + centre)
+
+        best = scipy.optimize.minimize_scalar(
+            lambda log_scale: -scaled(log_scale).mean,
+            bounds=np.log(_SCALES),
+            options={"xatol": 0.03},
+        )
+        return float(np.exp(best.x)), scaled(best.x)
+
+    def _scorer(self, set_ids: np.ndarray) -> Callable[[np.ndarray], Gains]:
+        priors = self.priors
+
+        def log_p(logits: np.ndarray) -> tf.Tensor:
+            return tf.nn.log_softmax(logits.astype(np.float32))
+
+        if not self.by_proportions:
+            log_ratio = tf.constant(priors.log_ratio[set_ids], tf.float32)
+            rows = np.arange(len(set_ids))
+            return lambda logits: Gains(set_evidence(log_p(logits), log_ratio).numpy(), rows)
+
+        sizes = np.bincount(set_ids, minlength=priors.num_sets)[:, None]
+        trust = sizes / (sizes + _CONTEXT_PSEUDO_ROWS)
+        ratio = trust * priors.theta / priors.pi + 1 - trust
+        context = tf.constant(_CONTEXT * np.log(ratio)[set_ids], tf.float32)
+        theta = tf.constant(priors.theta, tf.float32)
+
+        def gap(logits: np.ndarray) -> np.ndarray:
+            return proportion_gap(posterior(log_p(logits), context), set_ids, theta).numpy()
+
+        blind_gap = gap(np.log(priors.pi)[None])
+        return lambda logits: Gains(blind_gap - gap(logits), set_ids)
+
+
+def matching_offset(logits: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """What to add to `logits` so that their mean probabilities are `target`."""
+    offset = np.zeros_like(target)
+    sample = logits[:: len(logits) // 20_000 + 1]
+    for _ in range(20):
+        mean = scipy.special.softmax(sample + offset, axis=1).mean(axis=0)
+        offset += np.log((target + 1e-4) / (mean + 1e-4))
+    return offset
+
+
+def label_gains(logits: np.ndarray, labels: np.ndarray, pi: np.ndarray) -> Gains:
+    """The same gain, for rows whose classes are known."""
+    rows = np.arange(len(labels))
+    return Gains(scipy.special.log_softmax(logits, axis=1)[rows, labels] - np.log(pi[labels]), rows)

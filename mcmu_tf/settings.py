@@ -1,0 +1,92 @@
+"""Every training setting, with its default and help: the classifier's parameters, and flags.
+
+Nothing here may import TensorFlow, because `--help` reads it.
+"""
+
+import dataclasses
+import math
+from collections.abc import Collection, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+from mcmu_tf.errors import InputError, quoted
+
+#: Each method's loss, in `mcmu_tf.losses`.
+METHODS = {
+    "rcm": "rcm:RCMLoss",
+    "ccm": "ccm:CCMLoss",
+    "projected_rcm": "projected:ProjectedRCMLoss",
+    "prop": "proportion:PropLoss",
+    "blend": "proportion:BlendLoss",
+    "supervised": "ccm:CCMLoss",  # with each class as a set of its own, CCM is cross entropy
+}
+MODELS = ("auto", "linear", "small_mlp", "mlp", "cnn", "resnet", "paper")
+PRECISIONS = ("auto", "float32", "mixed_float16", "mixed_bfloat16")
+
+
+def option(
+    default: Any,
+    help: str,
+    kind: type = str,
+    *,
+    choices: Collection[str] = (),
+    least: float = 0,
+    below: float = math.inf,
+) -> Any:
+    """A dataclass field that can become a flag. `least` and `below` bound a number."""
+    about = {"help": help, "kind": kind, "choices": choices, "least": least, "below": below}
+    return dataclasses.field(default=default, metadata=about)
+
+
+def check_options(options: Any) -> None:
+    """Checks the fields of a dataclass against the limits that `option` gave them."""
+    for field in dataclasses.fields(options):
+        value, about = getattr(options, field.name), field.metadata
+        if not about or (value is None and field.default is None):
+            continue
+        if about["choices"] and isinstance(value, str) and value not in about["choices"]:
+            raise InputError(f"`{field.name}` must be one of {quoted(about['choices'], 20)}.")
+        if number := {int: Integral, float: Real}.get(about["kind"]):
+            least, below = about["least"], about["below"]
+            if not (isinstance(value, number) and least <= value < below):
+                noun = "a whole number" if number is Integral else "a number"
+                upper = f" and below {below}" if below < math.inf else ""
+                raise InputError(f"`{field.name}` must be {noun}, at least {least}{upper}: {value}")
+
+
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+class Settings:
+    """How to train. A setting left at None is chosen from the data."""
+
+    method: str = option(
+        "auto", "The objective; auto chooses one without labels.", choices=("auto", *METHODS)
+    )
+    model: Any = option(
+        "auto", "The network; paper is resnet for colour images, else mlp.", choices=MODELS
+    )
+    epochs: int | None = option(None, "The most passes over the rows.", int, least=1)
+    batch_size: int | None = option(None, "Rows in a step.", int, least=2)
+    learning_rate: float | None = option(None, "Adam's peak rate.", float, least=1e-12)
+    schedule: str = option("cosine", "How the rate changes.", choices=("cosine", "constant"))
+    weight_decay: float | None = option(None, "L2 penalty, added to kernels' gradients.", float)
+    warmup_epochs: int | None = option(None, "Epochs of CCM before RCM's weights are used.", int)
+    dropout: float | None = option(None, "Dropout rate of hidden dense layers.", float, below=1)
+    augment: str = option(
+        "auto",
+        "auto shifts images and adds noise to vectors; flip also mirrors images.",
+        choices=("auto", "none", "flip"),
+    )
+    folds: int | None = option(
+        None,
+        "Models to train and average, each with other rows held out to stop, select and "
+        "calibrate by. 0 trains one on all rows, with none of these guards.",
+        int,
+        below=21,
+    )
+    precision: str = option("auto", "The arithmetic of training.", choices=PRECISIONS)
+    seed: int = option(0, "Seeds everything that is random.", int, below=2**31)
+    columns: Sequence[str] = option((), "Use only these columns of a table.", list)
+    drop_columns: Sequence[str] = option((), "Never use these columns of a table.", list)
+    image_size: int = option(
+        64, "Shrink a folder's images to this longer side.", int, least=8, below=1025
+    )
