@@ -9,7 +9,7 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 # Importing the classes registers them with Keras, so that saved models load. It also loads
 # TensorFlow, which `python -m mcmu_tf.main --help` must not wait for.
-if not (sys.argv[:1] == ["-m"] and any("mcmu_tf." in word for word in sys.orig_argv[1:4])):
+if not (sys.argv[:1] == ["-m"] and "mcmu_tf." in sys.orig_argv[-len(sys.argv)]):
     from mcmu_tf.classifier import MCMUClassifier
     from mcmu_tf.errors import DivergedError, InputError
     from mcmu_tf.losses.ccm import CCMLoss

@@ -25,8 +25,9 @@ from mcmu_tf.models.preprocessing import encode_like
 from mcmu_tf.problem import Problem
 from mcmu_tf.report.facts import Facts
 from mcmu_tf.report.page import render
+from mcmu_tf.selection.contender import Labelled
 from mcmu_tf.selection.scores import Judge
-from mcmu_tf.selection.search import Labelled, build_model, search
+from mcmu_tf.selection.search import search
 from mcmu_tf.settings import Settings, check_options
 from mcmu_tf.training.monitor import Monitor
 
@@ -90,7 +91,7 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
         found = search(problem, self, diagnosis.shift, validation, monitor)
         seconds = time.perf_counter() - start
 
-        self.model_ = build_model(problem, found.chosen)
+        self.model_ = found.chosen.build_model(problem)
         self.priors_, self.diagnosis_ = problem.priors, diagnosis
         self.metrics_ = {**found.summary(), "train_seconds": seconds}
         head = self.model_.get_layer(HEAD)

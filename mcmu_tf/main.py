@@ -69,6 +69,11 @@ def _own_files(job: Job, settings: Settings) -> tuple[dict[str, Any], dict[str, 
     label = job.label_column or "label"
     problem = {"x": job.data, "set_ids": job.set_column, "priors": job.priors, "labels": label}
     paths = {"validation_data": job.validation_data, "test_data": job.test_data}
+    if job.label_column and not any(paths.values()):
+        from mcmu_tf.data.sources import load_chunks
+
+        # Misspelt, the name would let the true column in as a feature.
+        next(load_chunks(job.data)).text(job.label_column)
     return problem, {name: (path, label) for name, path in paths.items() if path}
 
 

@@ -18,6 +18,11 @@ METHODS = {
     "projected_rcm": "projected:ProjectedRCMLoss",
     "prop": "proportion:PropLoss",
     "blend": "proportion:BlendLoss",
+    "unbiased": "unbiased:UnbiasedLoss",
+    "u_stop": "unbiased:UStopLoss",
+    "u_correct": "unbiased:UCorrectLoss",
+    "u_flood": "unbiased:UFloodLoss",
+    "u_prr": "unbiased:UPRRLoss",
     "supervised": "ccm:CCMLoss",  # with each class as a set of its own, CCM is cross entropy
 }
 MODELS = ("auto", "linear", "small_mlp", "mlp", "cnn", "resnet", "paper")

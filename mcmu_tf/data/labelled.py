@@ -105,9 +105,10 @@ def _from_tfds(name: str, resize: Callable[[tf.Tensor], tf.Tensor]) -> LabelledD
 def _download(builder: Any) -> None:
     import requests
     import tensorflow_datasets as tfds
+    from tensorflow_datasets.core.download import downloader
 
     # TFDS sets no time-out, and by default retries for minutes.
-    tfds.core.download.downloader.MAX_RETRIES = 3
+    downloader.MAX_RETRIES = 3
     try:
         for url in [url for url in builder.url_infos or () if url.startswith("http")][:1]:
             requests.head(url, timeout=_WAIT_SECONDS)

@@ -55,10 +55,13 @@ def surrogate_batches(
 
     sets = tf.constant(set_ids)
     spec = tf.TensorSpec([shape.steps_per_stack, shape.batch_size], tf.int32)
+    options = tf.data.Options()
+    options.autotune.enabled = False  # closing an iterator can wait a minute for the tuner to wake
     return (
         tf.data.Dataset.from_generator(index_stacks, output_signature=spec)
         .map(lambda index: (tf.gather(x, index), tf.gather(sets, index), index))
         .prefetch(1)
+        .with_options(options)
     )
 
 

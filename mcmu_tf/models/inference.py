@@ -20,7 +20,6 @@ def assemble(
     preprocessing: Preprocessing,
     networks: Sequence[keras.Model],
     scale: float,
-    offset: np.ndarray,
     *,
     returns_logits: bool,
 ) -> keras.Model:
@@ -33,7 +32,7 @@ def assemble(
         network.name = f"network_{index}"
         members.append(network(features) if returns_logits else AsLogits()(network(features)))
     total = sum(members[1:], members[0])
-    calibrate = keras.layers.Rescaling(scale / len(members), offset.tolist(), dtype="float32")
+    calibrate = keras.layers.Rescaling(scale / len(members), dtype="float32")
     head = keras.Model(compact, calibrate(total), name=HEAD)
     probabilities = keras.layers.Softmax(dtype="float32", name="mcmu_softmax")(head(encoded))
     return keras.Model(preprocessing.inputs, probabilities, name="mcmu")

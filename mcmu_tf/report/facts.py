@@ -64,8 +64,8 @@ class Facts:
         sample = problem.x[rng.permutation(len(problem.x))[:size]]
         logits = chosen.logits if len(chosen.logits) else run_in_batches(head, sample)
         top = scipy.special.softmax(logits, axis=1).max(axis=1)
-        held_out_sets = problem.set_ids[chosen.held_out]
-        trials = sorted(search.trials, key=lambda trial: trial.curve is not chosen.curve)
+        held_out_sets = problem.set_ids[search.held_out_rows]
+        trials = sorted(search.trials, key=lambda trial: trial not in chosen.trials)
         level, headline = _verdict(diagnosis, search)
         return cls(
             level=level,

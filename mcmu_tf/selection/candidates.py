@@ -10,12 +10,34 @@ import numpy as np
 from mcmu_tf.diagnostics.shift import Shift
 from mcmu_tf.models.augment import shift_for
 from mcmu_tf.models.networks import is_convolutional
+from mcmu_tf.priors import Priors
 from mcmu_tf.problem import Problem
 from mcmu_tf.settings import Settings
 from mcmu_tf.training import device
 from mcmu_tf.training.recipe import Recipe, loss_class
 
 _CHEAP = 2 * 10**7  # feature values in all; up to here, five folds take seconds
+
+
+@dataclasses.dataclass(frozen=True)
+class _Pace:
+    """The default run aims at `steps` steps, within its bounds on epochs."""
+
+    batch_size: int
+    learning_rate: float
+    steps: int
+    least_epochs: int = 3
+    most_epochs: int = 40
+    weight_decay: float = 1e-5
+    ridge: float = 0.0  # further decay, for objectives that see only one row of numbers a set
+
+
+_IMAGES = _Pace(128, 3e-3, steps=3000, least_epochs=8)
+_IMAGE_BAGS = _Pace(512, 3e-3, steps=1000, least_epochs=8)
+_VECTORS = _Pace(256, 1e-2, steps=1500)
+_VECTOR_BAGS = _Pace(4096, 1e-2, steps=300, most_epochs=200, ridge=0.3)
+_LINEAR = _Pace(1024, 3e-2, steps=500, weight_decay=1e-4)
+_LINEAR_BAGS = _Pace(4096, 1e-1, steps=300, most_epochs=200, ridge=0.15)
 
 
 def candidates(problem: Problem, settings: Settings, shift: Shift) -> list[Recipe]:
@@ -48,38 +70,36 @@ def _models(problem: Problem, model: str | keras.Model) -> list[Any]:
 
 
 def _recipe(problem: Problem, settings: Settings, method: str, model: str | keras.Model) -> Recipe:
-    num_rows, is_image = len(problem.x), shift_for(problem.preprocessing.shape) > 0
-    is_own = not isinstance(model, str)
-    if is_image:
-        batch_size, steps, least_epochs, most_epochs = 128, 3000, 8, 40
-    else:
-        batch_size, steps, least_epochs, most_epochs = 256, 1500, 3, 40
-    batch_size = int(np.clip(2 ** round(math.log2(num_rows / 20)), 32, batch_size))
-    learning_rate = 1e-3 if is_own else 3e-3 if is_image else 1e-2
-    weight_decay = 0.0 if is_own else 1e-5
-    if loss_class(method).needs_bags:
-        batch_size, steps, most_epochs = (512, 1000, 40) if is_image else (4096, 300, 150)
-        weight_decay = 0.0 if is_own else 1e-5 if is_image else _matching_decay(problem)
+    num_rows, is_own = len(problem.x), not isinstance(model, str)
+    matches_proportions = loss_class(method).needs_bags
+    if shift_for(problem.preprocessing.shape):
+        pace = _IMAGE_BAGS if matches_proportions else _IMAGES
     elif model == "linear":
-        batch_size, steps, most_epochs, weight_decay = 4 * batch_size, 300, 100, 1e-4
-    if model == "linear" and not is_image:
-        learning_rate = 3e-2
+        pace = _LINEAR_BAGS if matches_proportions else _LINEAR
+    else:
+        pace = _VECTOR_BAGS if matches_proportions else _VECTORS
+
+    batch_size = pace.batch_size
+    if not matches_proportions:  # small data still needs some twenty steps an epoch
+        batch_size = int(np.clip(2 ** round(math.log2(num_rows / 20)), 32, batch_size))
     batch_size = settings.batch_size or batch_size
-    epochs = int(np.clip(round(steps * batch_size / num_rows), least_epochs, most_epochs))
+    epochs = round(pace.steps * min(batch_size, num_rows) / num_rows)
+    epochs = int(np.clip(epochs, pace.least_epochs, pace.most_epochs))
+    is_plain = settings.augment == "auto" and (is_own or model == "linear")
     recipe = Recipe(
         method=method,
         model=model,
         epochs=epochs,
         batch_size=batch_size,
-        learning_rate=learning_rate,
+        learning_rate=1e-3 if is_own else pace.learning_rate,
         schedule=settings.schedule,
-        weight_decay=weight_decay,
+        weight_decay=0.0
+        if is_own
+        else pace.weight_decay + pace.ridge * _ridge_unit(problem.priors),
         # A longer run does not warm up for longer: CCM would only memorise the sets.
         warmup_epochs=math.ceil(min(epochs, settings.epochs or epochs) / 5),
         dropout=0.0 if is_convolutional(model) else 0.1,
-        augment="none"
-        if settings.augment == "auto" and (is_own or model == "linear")
-        else settings.augment,
+        augment="none" if is_plain else settings.augment,
         precision=_precision(settings.precision, model),
     )
     numbers = ("epochs", "learning_rate", "weight_decay", "warmup_epochs", "dropout")
@@ -87,11 +107,10 @@ def _recipe(problem: Problem, settings: Settings, method: str, model: str | kera
     return dataclasses.replace(recipe, **given)
 
 
-def _matching_decay(problem: Problem) -> float:
-    """A penalty in proportion to what there is to explain, that eases as the sets grow in number."""
-    priors = problem.priors
-    signal = priors.rho @ (priors.theta**2 / priors.pi).sum(axis=1) - 1
-    return float(0.3 * signal / np.count_nonzero(priors.sizes) ** 0.5 / 4)
+def _ridge_unit(priors: Priors) -> float:
+    """Grows with how much the priors vary, which is all there is to fit, and eases with more sets."""
+    variation = priors.rho @ (priors.theta**2 / priors.pi).sum(axis=1) - 1
+    return float(variation / np.sqrt(np.count_nonzero(priors.sizes)))
 
 
 def _precision(precision: str, model: str | keras.Model) -> str:

@@ -51,22 +51,19 @@ class Judge:
     priors: Priors
     by_proportions: bool
 
+    @property
+    def noise(self) -> float:
+        """The lead, in standard errors, that is taken for real. A few sets are a fickle judge."""
+        return 2.5 if self.by_proportions else 1.0
+
     def gains(self, logits: np.ndarray, set_ids: np.ndarray) -> Gains:
         return self._scorer(set_ids)(logits)
 
     def best_scale(self, logits: np.ndarray, set_ids: np.ndarray) -> tuple[float, Gains]:
         """The inverse temperature that scores best, and that score."""
-        score, centre = self._scorer(set_ids), np.log(self.priors.pi)
-
-        def scaled(log_scale: float) -> Gains:
-            return score(np.exp(log_scale) * (logits - centre) + centre)
-
-        best = scipy.optimize.minimize_scalar(
-            lambda log_scale: -scaled(log_scale).mean,
-            bounds=np.log(_SCALES),
-            options={"xatol": 0.03},
-        )
-        return float(np.exp(best.x)), scaled(best.x)
+        score = self._scorer(set_ids)
+        scale = maximise_over_scale(lambda scale: score(scale * logits).mean)
+        return scale, score(scale * logits)
 
     def _scorer(self, set_ids: np.ndarray) -> Callable[[np.ndarray], Gains]:
         priors = self.priors
@@ -92,14 +89,13 @@ class Judge:
         return lambda logits: Gains(blind_gap - gap(logits), set_ids)
 
 
-def matching_offset(logits: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """What to add to `logits` so that their mean probabilities are `target`."""
-    offset = np.zeros_like(target)
-    sample = logits[:: len(logits) // 20_000 + 1]
-    for _ in range(20):
-        mean = scipy.special.softmax(sample + offset, axis=1).mean(axis=0)
-        offset += np.log((target + 1e-4) / (mean + 1e-4))
-    return offset
+def maximise_over_scale(objective: Callable[[float], float]) -> float:
+    best = scipy.optimize.minimize_scalar(
+        lambda log_scale: -objective(np.exp(log_scale)),
+        bounds=np.log(_SCALES),
+        options={"xatol": 0.03},
+    )
+    return float(np.exp(best.x))
 
 
 def label_gains(logits: np.ndarray, labels: np.ndarray, pi: np.ndarray) -> Gains:

@@ -1,59 +1,50 @@
-"""Tries the candidate recipes, picks one, and says why."""
+"""Tries the candidate recipes, picks a model, and says why."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
-import keras
 import numpy as np
-import scipy.optimize
 
 from mcmu_tf.diagnostics.shift import Shift
-from mcmu_tf.models.inference import HEAD, assemble, run_in_batches
 from mcmu_tf.problem import Problem
 from mcmu_tf.selection.candidates import candidates, default_folds
+from mcmu_tf.selection.contender import Contender, Labelled
 from mcmu_tf.selection.folds import holds_out_sets, make_folds
-from mcmu_tf.selection.scores import Gains, Judge, label_gains
+from mcmu_tf.selection.scores import Gains, Judge
 from mcmu_tf.selection.trial import Trial, run_trial
 from mcmu_tf.settings import Settings
 from mcmu_tf.training.monitor import Monitor
 from mcmu_tf.training.recipe import loss_class
 
-_CLEAR_LEAD = 2.0  # standard errors
-_SCALE_DOUBT = 0.35  # how far off, as a log, a scale found without labels tends to be
-
-
-@dataclasses.dataclass(frozen=True)
-class Labelled:
-    """A few compact examples whose classes the user knows."""
-
-    x: np.ndarray
-    labels: np.ndarray
+_LABEL_NOISE = 1.5  # standard errors
 
 
 @dataclasses.dataclass(frozen=True)
 class Search:
     trials: list[Trial]
-    chosen: Trial
+    chosen: Contender
     judge: Judge
     held_out: str  # "sets", "rows" or "nothing"
+    held_out_rows: np.ndarray
     reasons: list[str]
 
     def summary(self) -> dict[str, Any]:
-        """The outcome, as JSON values."""
-        trial, recipe = self.chosen, self.chosen.recipe
+        """The outcome, as JSON values. Of an average, the details are its last trial's."""
+        chosen, trial = self.chosen, self.chosen.trials[-1]
         return {
-            "method": recipe.method,
-            "model": recipe.model_name,
-            "networks": len(trial.networks),
-            "epochs": int(recipe.epochs),
+            "method": chosen.method,
+            "model": chosen.model_name,
+            "networks": len(chosen.networks),
+            "epochs": int(trial.recipe.epochs),
             "kept_epoch": int(trial.curve.kept_epoch),
-            "batch_size": int(recipe.batch_size),
-            "learning_rate": float(recipe.learning_rate),
-            "precision": recipe.precision,
+            "batch_size": int(trial.recipe.batch_size),
+            "learning_rate": float(trial.recipe.learning_rate),
+            "precision": trial.recipe.precision,
             "examples_per_second": trial.examples_per_second,
             "held_out": self.held_out,
             "score": "proportions" if self.judge.by_proportions else "likelihood",
-            "held_out_score": trial.gains and trial.gains.mean,
+            "held_out_score": chosen.gains and chosen.gains.mean,
         }
 
 
@@ -64,78 +55,55 @@ def search(
     count = default_folds(problem, recipes) if settings.folds is None else settings.folds
     by_set = holds_out_sets(problem, shift, needs_bags=loss_class(recipes[0].method).needs_bags)
     folds = make_folds(problem, count, by_set=by_set, seed=settings.seed)
-    held_out = "nothing" if not len(folds[0].held_out) else "sets" if by_set else "rows"
-    if labelled is None and (held_out == "nothing" or (shift.matters and not by_set)):
-        # With no unseen set, nothing would expose a model that has learned the sets.
-        recipes = recipes[:1]
+    rows = np.concatenate([fold.held_out for fold in folds])
+    held_out = "nothing" if not len(rows) else "sets" if by_set else "rows"
+    # With no unseen set, nothing would expose a method that has learned the sets.
+    can_compare = held_out == "sets" or (held_out == "rows" and not shift.matters)
+    if not can_compare and labelled is None:
+        recipes = [recipe for recipe in recipes if recipe.method == recipes[0].method]
+
     judge = Judge(problem.priors, by_proportions=shift.matters)
     trials = [run_trial(problem, r, folds, judge, monitor, settings.seed) for r in recipes]
-    chosen = _first_unbeaten(trials, [trial.gains for trial in trials])
-    reasons = [_explain_method(settings, shift), _explain_scores(trials, chosen, held_out)]
+    contenders = [
+        Contender.calibrated(group, judge, problem.set_ids[rows])
+        for group in _groups(trials, shift)
+    ]
+    chosen = contenders[0]
+    if can_compare:
+        chosen = contenders[_first_unbeaten([each.gains for each in contenders], judge.noise)]
+    reasons = [_explain_method(settings, shift), _explain_scores(contenders, held_out)]
     if labelled is not None:
-        chosen, reason = _consult_labels(problem, trials, chosen, labelled)
-        reasons.append(reason)
-    return Search(trials, chosen, judge, held_out, [_explain_choice(chosen), *reasons])
+        contenders.sort(key=lambda each: each is not chosen)
+        retuned, gains = zip(*(c.recalibrated(problem, labelled) for c in contenders), strict=True)
+        winner = _first_unbeaten(gains, _LABEL_NOISE)
+        chosen, effect = retuned[winner], "overruled" if winner else "confirmed"
+        reasons.append(
+            f"The {len(labelled.x):,} labelled rows {effect} that choice, and set its confidence."
+        )
+    return Search(trials, chosen, judge, held_out, rows, [_explain_choice(chosen), *reasons])
 
 
-def build_model(problem: Problem, trial: Trial) -> keras.Model:
-    return assemble(
-        problem.preprocessing,
-        trial.networks,
-        trial.scale,
-        trial.offset,
-        returns_logits=isinstance(trial.recipe.model, str),
-    )
+def _groups(trials: list[Trial], shift: Shift) -> list[list[Trial]]:
+    """Each trial alone. Under shift the score is too noisy to pick a size, so sizes are averaged."""
+    alike = [trial for trial in trials if trial.recipe.method == trials[0].recipe.method]
+    return [alike] * (shift.matters and len(alike) > 1) + [[trial] for trial in trials]
 
 
-def _first_unbeaten(trials: list[Trial], scores: list[Gains | None]) -> Trial:
-    """A larger model must lead by one standard error; another kind of objective, by two."""
-    chosen, to_beat = trials[0], scores[0]
-    for trial, score in zip(trials[1:], scores[1:], strict=True):
-        kinds = {loss_class(t.recipe.method).needs_bags for t in (trial, chosen)}
-        if score and score.lead(to_beat) > (_CLEAR_LEAD if len(kinds) > 1 else 1):
-            chosen, to_beat = trial, score
-    return chosen
+def _first_unbeaten(scores: Sequence[Gains | None], clear_lead: float) -> int:
+    winner = 0
+    for index, score in enumerate(scores):
+        if score and score.lead(scores[winner]) > clear_lead:
+            winner = index
+    return winner
 
 
-def _consult_labels(
-    problem: Problem, trials: list[Trial], chosen: Trial, labelled: Labelled
-) -> tuple[Trial, str]:
-    """Lets labels overrule the choice and the temperature, as far as their number warrants."""
-    ordered = sorted(trials, key=lambda trial: trial is not chosen)
-    retuned = [_retune(problem, trial, labelled) for trial in ordered]
-    best = _first_unbeaten([trial for trial, _ in retuned], [gains for _, gains in retuned])
-    effect = "confirmed" if best is retuned[0][0] else "overruled"
-    return best, f"The {len(labelled.labels):,} labelled rows {effect} that, and recalibrated it."
-
-
-def _retune(problem: Problem, trial: Trial, labelled: Labelled) -> tuple[Trial, Gains]:
-    logits = run_in_batches(build_model(problem, trial).get_layer(HEAD), labelled.x)
-    centre = np.log(problem.priors.pi)
-
-    def rescaled(values: np.ndarray, log_scale: float) -> np.ndarray:
-        return np.exp(log_scale) * (values - centre) + centre
-
-    def gains(log_scale: float) -> Gains:
-        return label_gains(rescaled(logits, log_scale), labelled.labels, problem.priors.pi)
-
-    change = scipy.optimize.minimize_scalar(
-        lambda t: (t / _SCALE_DOUBT) ** 2 / 2 - gains(t).values.sum(), bounds=(-3, 3)
-    ).x
-    return dataclasses.replace(
-        trial,
-        scale=trial.scale * float(np.exp(change)),
-        offset=rescaled(trial.offset, change),
-        logits=rescaled(trial.logits, change),
-    ), gains(change)
-
-
-def _explain_choice(trial: Trial) -> str:
-    recipe, count = trial.recipe, len(trial.networks)
+def _explain_choice(chosen: Contender) -> str:
+    count = len(chosen.networks)
     networks = f"the average of {count} networks, " if count > 1 else ""
+    epochs = " and ".join(f"{t.curve.kept_epoch} of {t.recipe.epochs}" for t in chosen.trials)
     return (
-        f"Chose the method {recipe.method} with the model {recipe.model_name}: "
-        f"{networks}kept at epoch {trial.curve.kept_epoch} of {recipe.epochs}."
+        f"Chose the method {chosen.method} with the model {chosen.model_name}: "
+        f"{networks}kept at epoch {epochs}."
     )
 
 
@@ -153,9 +121,9 @@ def _explain_method(settings: Settings, shift: Shift) -> str:
     )
 
 
-def _explain_scores(trials: list[Trial], chosen: Trial, held_out: str) -> str:
-    if chosen.gains is None:
+def _explain_scores(contenders: list[Contender], held_out: str) -> str:
+    scores = [f"{c.method}-{c.model_name} {c.gains.mean:.4f}" for c in contenders if c.gains]
+    if not scores:
         return "Nothing was held out, so the model was not validated, stopped early or calibrated."
-    scores = ", ".join(f"{t.recipe.name} {t.gains.mean:.4f}" for t in trials if t.gains)
-    rule = " A later one must be clearly better to be chosen." if len(trials) > 1 else ""
-    return f"Scores on held-out {held_out} (0 is a blind guess): {scores}.{rule}"
+    rule = " A later one must be clearly better to be chosen." if len(scores) > 1 else ""
+    return f"Scores on held-out {held_out} (0 is a blind guess): {', '.join(scores)}.{rule}"

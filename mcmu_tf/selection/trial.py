@@ -8,14 +8,13 @@ import numpy as np
 
 from mcmu_tf.problem import Problem
 from mcmu_tf.selection.folds import Fold
-from mcmu_tf.selection.scores import Gains, Judge, matching_offset
+from mcmu_tf.selection.scores import Judge
 from mcmu_tf.training.monitor import Monitor
 from mcmu_tf.training.recipe import Recipe
 from mcmu_tf.training.trainer import Trainer
 
 _CHECKS = 15
 _PATIENCE = 8  # checks
-_NOISE = 1.0  # standard errors
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,26 +26,15 @@ class Curve:
     kept_epoch: int
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Trial:
-    """A recipe's networks, and how they did on the rows that each did not see.
-
-    Attributes:
-        scale, offset: calibrate the networks' mean logits.
-        held_out: the rows that were held out, fold after fold.
-        logits: those rows' calibrated logits.
-        gains: their score; None if no row was held out.
-    """
+    """A recipe's networks, and their logits for the rows that each held out, fold after fold."""
 
     recipe: Recipe
     networks: list[keras.Model]
+    logits: np.ndarray
     curve: Curve
     examples_per_second: float
-    scale: float
-    offset: np.ndarray
-    held_out: np.ndarray
-    logits: np.ndarray
-    gains: Gains | None
 
 
 def run_trial(
@@ -55,19 +43,8 @@ def run_trial(
     trainer = Trainer(problem, recipe, max(len(fold.train) for fold in folds), seed)
     with monitor.trial(recipe):
         curve, weights, logits = _train_together(trainer, folds, judge, monitor, seed)
-    held_out = np.concatenate([fold.held_out for fold in folds])
-    scale, offset, gains = 1.0, np.zeros(problem.priors.num_classes), None
-    if len(held_out):
-        set_ids = problem.set_ids[held_out]
-        scale, _ = judge.best_scale(logits, set_ids)
-        offset = (1 - scale) * np.log(problem.priors.pi)
-        if len(held_out) == len(problem.x):  # a part of the rows need not have π's proportions
-            offset += matching_offset(scale * logits + offset, problem.priors.pi)
-        logits = scale * logits + offset
-        gains = judge.gains(logits, set_ids)
     networks = [trainer.plain_network(of_fold) for of_fold in weights]
-    speed = trainer.examples_per_second
-    return Trial(recipe, networks, curve, speed, scale, offset, held_out, logits, gains)
+    return Trial(recipe, networks, logits, curve, trainer.examples_per_second)
 
 
 def _train_together(
@@ -95,7 +72,7 @@ def _train_together(
             _, gains = judge.best_scale(logits, set_ids)
             scores[epoch] = gains.mean
             best = gains if best is None or gains.mean > best.mean else best
-            misses = misses + 1 if best.lead(gains) > _NOISE else 0
+            misses = misses + 1 if best.lead(gains) > judge.noise else 0
         if not misses:
             kept_epoch, kept_weights, kept_logits = epoch, weights, logits
         monitor.epoch(epoch, losses[epoch], scores.get(epoch))

@@ -1,0 +1,90 @@
+"""The unbiased risk estimator of Tang et al. (2022), and the baselines that repair it.
+
+Each is a function of a whole batch. With i a set and j a class:
+
+    W[i, j] = π[j] · pinv(θ)[j, i]
+    R[i, j] = the mean cross entropy of set i's rows against class j
+    U = Σ W · R
+"""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from mcmu_tf.errors import InputError
+from mcmu_tf.losses.base import SetLoss
+
+_FLOOD_LEVEL = 0.05
+_PRR_SHARE = 0.5  # c and s, as their authors set them
+_PRR_ASCENT = 5.0
+
+
+@keras.saving.register_keras_serializable("mcmu_tf")
+class UnbiasedLoss(SetLoss):
+    """U. Its expectation is the true risk, but a flexible model drives it below zero."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        used = self.priors.theta * (self.priors.sizes > 0)[:, None]
+        self.coefficients = tf.constant(self.priors.pi * np.linalg.pinv(used).T, tf.float32)
+
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
+        if sample_weight is not None:
+            raise InputError(f"{type(self).__name__} scores whole batches, and takes no weights.")
+        return super().__call__(y_true, y_pred)
+
+    def per_row(self, log_p: tf.Tensor, sets: tf.Tensor, rows: tf.Tensor | None) -> tf.Tensor:
+        return tf.fill(tf.shape(sets), self._of_batch(log_p, sets))
+
+    def _of_batch(self, log_p: tf.Tensor, sets: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(self._class_risks(log_p, sets))
+
+    def _class_risks(self, log_p: tf.Tensor, sets: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(self.coefficients * self._by_set(-log_p, sets), axis=0)
+
+    def _by_set(self, values: tf.Tensor, sets: tf.Tensor) -> tf.Tensor:
+        """m×k means of b×k values, and 0 for a set that the batch lacks."""
+        return tf.math.unsorted_segment_mean(values, sets, self.priors.num_sets)
+
+
+@keras.saving.register_keras_serializable("mcmu_tf")
+class UStopLoss(UnbiasedLoss):
+    """U, until an epoch's risk is negative. In `model.fit`, stopping is left to a callback."""
+
+    def end_epoch(self, mean_loss: float) -> bool:
+        return mean_loss >= 0
+
+
+@keras.saving.register_keras_serializable("mcmu_tf")
+class UCorrectLoss(UnbiasedLoss):
+    """Σ_j |Σ_i W · R|: no class's risk can be negative."""
+
+    def _of_batch(self, log_p: tf.Tensor, sets: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(tf.abs(self._class_risks(log_p, sets)))
+
+
+@keras.saving.register_keras_serializable("mcmu_tf")
+class UFloodLoss(UnbiasedLoss):
+    """|U − level| + level: below the level, training climbs back."""
+
+    def _of_batch(self, log_p: tf.Tensor, sets: tf.Tensor) -> tf.Tensor:
+        return tf.abs(super()._of_batch(log_p, sets) - _FLOOD_LEVEL) + _FLOOD_LEVEL
+
+
+@keras.saving.register_keras_serializable("mcmu_tf")
+class UPRRLoss(UnbiasedLoss):
+    """(1 − c) · U + c · Σ |W| · λ · (R − b), with b = 1 − θ.
+
+    λ is −s where fewer than b of a set's rows are predicted to be another class, and else 1.
+    """
+
+    def _of_batch(self, log_p: tf.Tensor, sets: tf.Tensor) -> tf.Tensor:
+        predicted = tf.one_hot(tf.argmax(log_p, axis=1), self.priors.num_classes)
+        level = 1 - self.theta
+        direction = tf.where(self._by_set(1 - predicted, sets) < level, -_PRR_ASCENT, 1.0)
+        is_present = self._by_set(tf.ones_like(log_p), sets)
+        excess = is_present * (self._by_set(-log_p, sets) - level)
+        penalty = tf.reduce_sum(tf.abs(self.coefficients) * direction * excess)
+        return (1 - _PRR_SHARE) * super()._of_batch(log_p, sets) + _PRR_SHARE * penalty

@@ -1,0 +1,58 @@
+import os
+from pathlib import Path
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from mcmu_tf import MCMUClassifier
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+THETA = np.array([[0.7, 0.2, 0.1], [0.1, 0.9, 0.0], [0.2, 0.1, 0.7], [0.4, 0.3, 0.3]])
+QUICK = {"model": "linear", "folds": 1, "epochs": 30}
+
+
+def blobs(theta=THETA, per_set=150, seed=0, spread=1.0, dims=5):
+    """(x, set ids, labels) in which a class looks the same in every set."""
+    rng = np.random.default_rng(seed)
+    set_ids = rng.permutation(np.repeat(np.arange(len(theta)), per_set))
+    labels = (rng.random((len(set_ids), 1)) > theta[set_ids].cumsum(axis=1)[:, :-1]).sum(axis=1)
+    x = 4 * np.eye(theta.shape[1], dims)[labels] + rng.normal(0, spread, (len(labels), dims))
+    return x.astype(np.float32), set_ids, labels
+
+
+@pytest.fixture(scope="session")
+def table_classifier():
+    return MCMUClassifier(**QUICK).fit(EXAMPLES / "rows.csv", "area", EXAMPLES / "priors.csv")
+
+
+@pytest.fixture(scope="session")
+def array_classifier():
+    x, set_ids, _ = blobs()
+    return MCMUClassifier(**QUICK).fit(x, set_ids, THETA)
+
+
+@pytest.fixture(scope="session")
+def image_files(tmp_path_factory):
+    """A folder of dark and light images in many sizes, formats and modes, and its priors."""
+    root, rng = tmp_path_factory.mktemp("images"), np.random.default_rng(0)
+    kinds = [("RGB", "png"), ("L", "JPG"), ("RGBA", "png"), ("P", "gif"), ("CMYK", "tiff")]
+    for name, dark in {"007": 32, "NA": 8, "mixed": 20}.items():
+        (root / "sets" / name).mkdir(parents=True)
+        for index in range(40):
+            shade, (mode, suffix) = "dark" if index < dark else "light", kinds[index % 5]
+            pixels = rng.integers(0, 100, (*rng.integers(14, 30, 2), 3)) + 150 * (shade == "light")
+            image = Image.fromarray(pixels.astype(np.uint8)).convert(mode)
+            image.save(root / "sets" / name / f"{index:02}-{shade}.{suffix}")
+    (root / "sets/007/notes.txt").write_text("stray")
+    (root / "sets/NA/._00.png").write_text("stray")
+    (root / "priors.csv").write_text("batch,dark,light\nNA,20%,80%\n007,80%,20%\nmixed,50%,50%\n")
+    return root / "sets", root / "priors.csv"
+
+
+@pytest.fixture(scope="session")
+def image_classifier(image_files):
+    folder, priors = image_files
+    return MCMUClassifier(epochs=10).fit(folder, priors=priors)
