@@ -95,7 +95,7 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
         self.priors_, self.diagnosis_ = problem.priors, diagnosis
         self.metrics_ = {**found.summary(), "train_seconds": seconds}
         head = self.model_.get_layer(HEAD)
-        evaluation = test and Evaluation.of(run_in_batches(head, test.x), test.labels)
+        evaluation = Evaluation.of(run_in_batches(head, test.x), test.labels) if test else None
         if evaluation:
             self.metrics_ |= {"test_accuracy": evaluation.accuracy, "test_nll": evaluation.nll}
         self._facts = Facts.gather(problem, diagnosis, found, head, evaluation)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +15,7 @@ from absl import logging as absl_logging
 from mcmu_tf.errors import InputError, quoted
 from mcmu_tf.settings import check_options
 
-_DEFINERS = {
+_DEFINERS: dict[type, Callable[..., Any]] = {
     str: flags.DEFINE_string,
     Path: flags.DEFINE_string,
     int: flags.DEFINE_integer,
@@ -43,12 +44,10 @@ def parse(usage: str, arguments: Sequence[str], classes: Sequence[type]) -> list
     values = flags.FlagValues()  # not the global one, which libraries fill with their own
     fields = [field for cls in classes for field in dataclasses.fields(cls)]
     for field in fields:
-        about = field.metadata
-        if about["choices"]:
-            flags.DEFINE_enum(field.name, field.default, about["choices"], about["help"], values)
-        else:
-            define = _DEFINERS[about["kind"]]
-            define(field.name, field.default, about["help"], flag_values=values)
+        define, choices = _DEFINERS[field.metadata["kind"]], field.metadata["choices"]
+        if choices:
+            define = functools.partial(flags.DEFINE_enum, enum_values=choices)
+        define(field.name, field.default, help=field.metadata["help"], flag_values=values)
     if {"-h", "--help", "-help", "--helpshort", "--helpfull"} & set(arguments):
         print(usage, *map(_help, fields), "--flagfile\n    Read flags from this file.", sep="\n")
         sys.exit(0)

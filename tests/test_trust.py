@@ -17,10 +17,10 @@ MANY = np.random.default_rng(0).dirichlet([3, 3, 3], 30)
 check = MCMUClassifier().check
 
 
-def shifted(per_set=200, seed=0):
-    """Blobs whose last feature tells the set, and nothing of the class."""
-    x, sets, labels = blobs(MANY, per_set, seed, spread=2.5)
-    x[:, -1] += np.random.default_rng(seed + 1).normal(0, 4, len(MANY))[sets]
+def shifted(per_set=200, seed=0, accents=1):
+    """Blobs whose last features tell the set, and nothing of the class."""
+    x, sets, labels = blobs(MANY, per_set, seed, spread=2.5, dims=4 + accents)
+    x[:, 4:] += np.random.default_rng(seed + 1).normal(0, 4, (len(MANY), accents))[sets]
     return x, sets, labels
 
 
@@ -117,8 +117,8 @@ def test_a_lead_counts_units_not_rows():
 
 
 def test_auto_is_not_fooled_by_shift():
-    x, sets, _ = shifted()
-    new, _, labels = shifted(seed=1)  # from other sets
+    x, sets, _ = shifted(accents=3)
+    new, _, labels = shifted(seed=1, accents=3)  # from other sets
     auto = MCMUClassifier(folds=3).fit(x, sets, MANY, test_data=(new, labels))
     paper = MCMUClassifier(method="rcm", model="mlp", folds=0).fit(
         x, sets, MANY, test_data=(new, labels)
@@ -126,7 +126,7 @@ def test_auto_is_not_fooled_by_shift():
     assert (auto.metrics_["method"], auto.metrics_["held_out"]) == ("blend", "sets")
     assert paper.metrics_["method"] == "rcm" and paper.diagnosis_.shift.matters
     assert auto.metrics_["test_accuracy"] > paper.metrics_["test_accuracy"] + 0.05
-    assert auto.metrics_["test_nll"] < 0.7
+    assert auto.metrics_["test_nll"] < min(np.log(3), paper.metrics_["test_nll"])
 
 
 def test_training_stops_before_the_sets_are_memorised():

@@ -52,7 +52,7 @@ class ImageFolder:
                 if image.mode == "F":
                     raise ValueError("its floating-point pixels have no fixed range")
                 if image.mode.startswith("I"):  # 16 bits, which `convert` would clip to white
-                    image = Image.fromarray((np.clip(image, 0, 65535) >> 8).astype(np.uint8))
+                    image = Image.fromarray(np.uint8(np.asarray(image).clip(0, 65535) >> 8))
                 return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             raise InputError(

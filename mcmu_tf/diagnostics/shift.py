@@ -116,7 +116,7 @@ class _Anova:
         chance = _FALSE_ALARMS / len(names)
         found = [
             (names[part], float(leftover[part] / noise[part]))
-            for part in np.unique(owners)
+            for part in np.unique(owners).tolist()
             if leftover[part] > 1.5 * noise[part]
             and _exceeds(leftover[part], self.leftover_df, noise[part], self.noise_df, chance)
         ]

@@ -1,4 +1,4 @@
-"""The finished model: preprocessing, the averaged networks and their calibration, in one graph."""
+"""The finished model: preprocessing, and a weighted sum of networks, in one graph."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -19,7 +19,7 @@ _VALUES_IN_A_BATCH = 2**17  # so that a batch's activations stay in the cache
 def assemble(
     preprocessing: Preprocessing,
     networks: Sequence[keras.Model],
-    scale: float,
+    weights: Sequence[float],
     *,
     returns_logits: bool,
 ) -> keras.Model:
@@ -27,13 +27,12 @@ def assemble(
     encoded = preprocessing.encoder(preprocessing.inputs)
     compact = keras.Input(encoded.shape[1:], dtype=encoded.dtype)
     features = preprocessing.features(compact)
-    members = []
-    for index, network in enumerate(networks):
+    terms = []
+    for index, (network, weight) in enumerate(zip(networks, weights, strict=True)):
         network.name = f"network_{index}"
-        members.append(network(features) if returns_logits else AsLogits()(network(features)))
-    total = sum(members[1:], members[0])
-    calibrate = keras.layers.Rescaling(scale / len(members), dtype="float32")
-    head = keras.Model(compact, calibrate(total), name=HEAD)
+        logits = network(features) if returns_logits else AsLogits()(network(features))
+        terms.append(keras.layers.Rescaling(weight, dtype="float32")(logits))
+    head = keras.Model(compact, sum(terms[1:], terms[0]), name=HEAD)
     probabilities = keras.layers.Softmax(dtype="float32", name="mcmu_softmax")(head(encoded))
     return keras.Model(preprocessing.inputs, probabilities, name="mcmu")
 

@@ -108,7 +108,7 @@ def _recipe(problem: Problem, settings: Settings, method: str, model: str | kera
 
 
 def _ridge_unit(priors: Priors) -> float:
-    """Grows with how much the priors vary, which is all there is to fit, and eases with more sets."""
+    """Grows with how much the priors vary, which is all there is to fit; eases with more sets."""
     variation = priors.rho @ (priors.theta**2 / priors.pi).sum(axis=1) - 1
     return float(variation / np.sqrt(np.count_nonzero(priors.sizes)))
 

@@ -5,12 +5,14 @@ from typing import Self
 
 import keras
 import numpy as np
+import scipy.special
 
 from mcmu_tf.models.inference import HEAD, assemble, run_in_batches
 from mcmu_tf.problem import Problem
 from mcmu_tf.selection.scores import Gains, Judge, label_gains, maximise_over_scale
 from mcmu_tf.selection.trial import Trial
 
+_LEAST_SHARE = 0.1
 _SCALE_DOUBT = 0.35  # how far off, as a log, a scale found without labels tends to be
 
 
@@ -24,16 +26,27 @@ class Labelled:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Contender:
-    """`scale` multiplies the mean logits. `gains` is None if no row was held out."""
+    """The logits are the trials' mean logits times `weights`, summed.
+
+    `gains` is None if no row was held out.
+    """
 
     trials: list[Trial]
-    scale: float = 1.0
+    weights: np.ndarray
     gains: Gains | None = None
 
     @classmethod
-    def calibrated(cls, trials: list[Trial], judge: Judge, held_out_sets: np.ndarray) -> Self:
-        raw = cls(trials)
-        return cls(trials, *judge.best_scale(raw.logits, held_out_sets)) if len(raw.logits) else raw
+    def alone(cls, trial: Trial, judge: Judge, held_out_sets: np.ndarray) -> Self:
+        return cls([trial], np.ones(1))._calibrated(judge, held_out_sets)
+
+    @classmethod
+    def mixed(cls, parts: list[Self], judge: Judge, held_out_sets: np.ndarray) -> Self:
+        """Averages lone contenders. A part's share falls by e for each tenth that it trails."""
+        scores = np.array([part.gains.mean if part.gains else 0.0 for part in parts])
+        shares = scipy.special.softmax(10 * scores / (np.abs(scores).max() + 1e-12))
+        kept = np.flatnonzero(shares >= _LEAST_SHARE)
+        mixture = cls([parts[i].trials[0] for i in kept], shares[kept] / shares[kept].sum())
+        return mixture._calibrated(judge, held_out_sets)
 
     @property
     def method(self) -> str:
@@ -50,11 +63,12 @@ class Contender:
     @property
     def logits(self) -> np.ndarray:
         """Of the held-out rows."""
-        return self.scale * np.mean([trial.logits for trial in self.trials], axis=0)
+        return np.tensordot(self.weights, [trial.logits for trial in self.trials], axes=1)
 
     def build_model(self, problem: Problem) -> keras.Model:
-        is_ours = isinstance(self.trials[0].recipe.model, str)
-        return assemble(problem.preprocessing, self.networks, self.scale, returns_logits=is_ours)
+        folds, is_ours = len(self.trials[0].networks), isinstance(self.trials[0].recipe.model, str)
+        weights = np.repeat(self.weights / folds, folds).tolist()
+        return assemble(problem.preprocessing, self.networks, weights, returns_logits=is_ours)
 
     def recalibrated(self, problem: Problem, labelled: Labelled) -> tuple[Self, Gains]:
         """Moves the scale as far as the number of labels warrants, and scores by them."""
@@ -66,4 +80,10 @@ class Contender:
         factor = maximise_over_scale(
             lambda factor: gains(factor).values.sum() - (np.log(factor) / _SCALE_DOUBT) ** 2 / 2
         )
-        return dataclasses.replace(self, scale=self.scale * factor), gains(factor)
+        return dataclasses.replace(self, weights=self.weights * factor), gains(factor)
+
+    def _calibrated(self, judge: Judge, held_out_sets: np.ndarray) -> Self:
+        if not len(held_out_sets):
+            return self
+        scale, gains = judge.best_scale(self.logits, held_out_sets)
+        return dataclasses.replace(self, weights=self.weights * scale, gains=gains)

@@ -64,10 +64,7 @@ def search(
 
     judge = Judge(problem.priors, by_proportions=shift.matters)
     trials = [run_trial(problem, r, folds, judge, monitor, settings.seed) for r in recipes]
-    contenders = [
-        Contender.calibrated(group, judge, problem.set_ids[rows])
-        for group in _groups(trials, shift)
-    ]
+    contenders = _contenders(trials, judge, problem.set_ids[rows])
     chosen = contenders[0]
     if can_compare:
         chosen = contenders[_first_unbeaten([each.gains for each in contenders], judge.noise)]
@@ -83,10 +80,13 @@ def search(
     return Search(trials, chosen, judge, held_out, rows, [_explain_choice(chosen), *reasons])
 
 
-def _groups(trials: list[Trial], shift: Shift) -> list[list[Trial]]:
-    """Each trial alone. Under shift the score is too noisy to pick a size, so sizes are averaged."""
-    alike = [trial for trial in trials if trial.recipe.method == trials[0].recipe.method]
-    return [alike] * (shift.matters and len(alike) > 1) + [[trial] for trial in trials]
+def _contenders(trials: list[Trial], judge: Judge, held_out_sets: np.ndarray) -> list[Contender]:
+    """Each trial alone. Proportions are too noisy to pick a size by, so there sizes are mixed."""
+    lone = [Contender.alone(trial, judge, held_out_sets) for trial in trials]
+    sizes = [each for each in lone if each.method == lone[0].method]
+    if judge.by_proportions and len(sizes) > 1:
+        return [Contender.mixed(sizes, judge, held_out_sets), *lone[len(sizes) :]]
+    return lone
 
 
 def _first_unbeaten(scores: Sequence[Gains | None], clear_lead: float) -> int:
