@@ -1,11 +1,15 @@
-"""What is fastest on this machine: the precision, and whether to use XLA."""
+"""What is fastest on this machine: the precision, whether to use XLA, and the allocator."""
 
 import contextlib
+import ctypes
+import platform
 from collections.abc import Iterator
 
 import keras
 import tensorflow as tf
 from numpy._core._multiarray_umath import __cpu_features__
+
+_MALLOC_SETTINGS = {-1: 256, -2: 64, -3: 32}  # M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD
 
 
 def choose_precision(is_convolutional: bool) -> str:
@@ -20,6 +24,13 @@ def choose_precision(is_convolutional: bool) -> str:
 def xla_wins(is_convolutional: bool) -> bool:
     """On a CPU, XLA speeds dense layers up, but its convolutions are far slower than oneDNN's."""
     return bool(tf.config.get_visible_devices("GPU")) or not is_convolutional
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc from returning each step's buffers to the system, only to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting, megabytes in _MALLOC_SETTINGS.items():
+            ctypes.CDLL(None).mallopt(setting, megabytes << 20)
 
 
 @contextlib.contextmanager

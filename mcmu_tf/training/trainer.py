@@ -38,6 +38,7 @@ class Trainer:
     """Compiles once, then trains any number of networks in turn, on parts of the rows."""
 
     def __init__(self, problem: Problem, recipe: Recipe, rows_per_epoch: int, seed: int) -> None:
+        device.keep_freed_memory()
         self.problem, self.recipe = problem, recipe
         self.shape = EpochShape.covering(rows_per_epoch, recipe.batch_size, problem.x[0].size)
         self.loss = recipe.build_loss(problem.priors, problem.set_ids)
