@@ -65,7 +65,7 @@ def load(path: str | os.PathLike[str]) -> Saved:
         cause = str(error).partition("\n")[0][:300]
         raise InputError(
             f"Cannot load {file}: {cause}. Expected an undamaged model saved by mcmu_tf, "
-            "with any custom layers of its network imported."
+            "with any custom classes imported, and decorated by `register_keras_serializable`."
         ) from None
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -57,11 +58,9 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
     verbose: bool = False
     log_dir: str | os.PathLike[str] | None = None
 
-    def check(
-        self, x: Any, set_ids: Any = None, priors: Any = None, *, labels: Any = None
-    ) -> Diagnosis:
+    def check(self, x: Any, set_ids: Any = None, priors: Any = None, **labels: Any) -> Diagnosis:
         """Says whether the problem is learnable, without training. Takes what `fit` takes."""
-        return self._diagnose(x, set_ids, priors, labels)[1]
+        return self._diagnose(x, set_ids, priors, **labels)[1]
 
     def fit(
         self,
@@ -79,14 +78,15 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
             set_ids: each example's set. A folder's subfolders, or a dataset of (x, set), need none.
             priors: an m×k matrix of proportions for the sets 0 to m − 1; or, matched by name, a
                 `Priors`, a DataFrame, {set: {class: value}} or the path of a table.
-            labels: the true classes, which only the method "supervised" reads. A column named
-                here is never a feature.
+            labels: the true classes, which only the method "supervised" reads.
             validation_data: a few (x, labels), which help to select and to calibrate.
             test_data: (x, labels) to report on. They have no effect on the model.
+
+        A column that any of these three names, or else one called "label", is never a feature.
         """
-        problem, diagnosis = self._diagnose(x, set_ids, priors, labels)
-        # Read both now, so that a fault in one does not cost a training run.
-        validation, test = (_labelled(problem, pair) for pair in (validation_data, test_data))
+        problem, diagnosis, validation, test = self._diagnose(
+            x, set_ids, priors, labels, validation_data, test_data
+        )
         monitor, start = Monitor(self.verbose, self.log_dir), time.perf_counter()
         found = search(problem, self, diagnosis.shift, validation, monitor)
         seconds = time.perf_counter() - start
@@ -181,15 +181,26 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
             (folder / "report.html").write_text(self.report(), encoding="utf-8")
 
     def _diagnose(
-        self, x: Any, set_ids: Any, priors: Any, labels: Any
-    ) -> tuple[Problem, Diagnosis]:
+        self,
+        x: Any,
+        set_ids: Any,
+        priors: Any,
+        labels: Any = None,
+        validation_data: tuple[Any, Any] | None = None,
+        test_data: tuple[Any, Any] | None = None,
+    ) -> tuple[Problem, Diagnosis, Labelled | None, Labelled | None]:
+        """Reads all input, so that no fault in it costs a training run, and runs the check."""
         check_options(self)
         if not isinstance(self.model, str | keras.Model):
             raise InputError(f"`model` must be a name or a Keras model. Received {self.model!r}.")
-        problem = Problem.read(x, set_ids, priors, labels, self)
+        pairs = [pair for pair in (validation_data, test_data) if pair is not None]
+        if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+            raise InputError("Give `validation_data` and `test_data` as pairs: (x, labels).")
+        problem = Problem.read(x, set_ids, priors, labels, self, [pair[1] for pair in pairs])
+        validation, test = _labelled(problem, validation_data), _labelled(problem, test_data)
         diagnosis = Diagnosis.of(problem)
         Monitor(self.verbose, None).say("\n".join([*problem.notes, str(diagnosis)]))
-        return problem, diagnosis
+        return problem, diagnosis, validation, test
 
     def _logits(self, x: Any) -> np.ndarray:
         head = self.model_.get_layer(HEAD)
@@ -207,7 +218,7 @@ def _labelled(problem: Problem, pair: tuple[Any, Any] | None) -> Labelled | None
 
 def _typed(names: Sequence[str]) -> np.ndarray:
     """Class names as integers or booleans, if that is all they are, so that they equal labels."""
-    if all(name.isascii() and name.isdigit() and str(int(name)) == name for name in names):
+    if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in names):
         return np.array([int(name) for name in names])
     if sorted(names) == ["False", "True"]:
         return np.array([name == "True" for name in names])

@@ -35,6 +35,8 @@ def run(usage: str, command: Callable[..., None], *classes: type) -> None:
         command(*options)
     except (InputError, flags.Error) as error:
         sys.exit(f"Error: {error}")
+    except BrokenPipeError:
+        sys.exit("Stopped: nothing is reading the output.")
     except KeyboardInterrupt:
         print("\nInterrupted.", file=sys.stderr)
         sys.exit(130)
@@ -70,7 +72,7 @@ def as_flagfile(*options: Any) -> str:
             value, kind = getattr(option, field.name), field.metadata["kind"]
             if kind is list:
                 value = ",".join('"{}"'.format(name.replace('"', '""')) for name in value) or None
-            elif kind is Path and value and Path(value).exists():
+            elif value and (kind is Path or str(value).lower().endswith(".npz")):
                 value = Path(value).absolute()
             if value is not None:
                 lines.append(f"--{field.name}={value}\n")

@@ -30,7 +30,7 @@ class Job:
         None, "A few labelled rows to select and calibrate by.", Path
     )
     dataset: str = option(
-        "digits", "Without --data, what to draw sets from: digits, a TFDS name or an .npz.", Path
+        "digits", "Without --data, what to draw sets from: digits, a TFDS name or an .npz."
     )
     matrix: str = option(
         "asymmetric", "The drawn sets' priors.", choices=("symmetric", "asymmetric", "random")
@@ -50,34 +50,29 @@ def train(job: Job, settings: Settings) -> None:
     classifier = MCMUClassifier(**dataclasses.asdict(settings), verbose=True)
     read = _drawn_sets if job.data is None else _own_files
     if job.check_only:
-        classifier.check(**read(job, settings)[0])
+        classifier.check(**read(job, settings))
         return
     name = Path(job.data or job.dataset).absolute().stem.replace(":", "_")
     with versions.new_version(job.output_dir or Path("saved_models", name)) as version:
-        problem, labelled = read(job, settings)
-        classifier.set_params(log_dir=version.folder / "logs").fit(**problem, **labelled)
+        classifier.set_params(log_dir=version.folder / "logs").fit(**read(job, settings))
         classifier.export_into(version.folder)
         (version.folder / "flags.cfg").write_text(cli.as_flagfile(job, settings), encoding="utf-8")
     _summarise(classifier.metrics_, version.folder)
 
 
-def _own_files(job: Job, settings: Settings) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The arguments of `check`, and the further ones of `fit`."""
+def _own_files(job: Job, settings: Settings) -> dict[str, Any]:
+    """The arguments of `fit`."""
     _refuse_given(job, ("dataset", "matrix", "num_sets"), "draws sets, and cannot go with --data")
     if job.priors is None:
         raise InputError("--data needs --priors, a table of each set's class proportions.")
     label = job.label_column or "label"
-    problem = {"x": job.data, "set_ids": job.set_column, "priors": job.priors, "labels": label}
+    problem = {"x": job.data, "set_ids": job.set_column, "priors": job.priors}
+    problem["labels"] = label if settings.method == "supervised" else job.label_column
     paths = {"validation_data": job.validation_data, "test_data": job.test_data}
-    if job.label_column and not any(paths.values()):
-        from mcmu_tf.data.sources import load_chunks
-
-        # Misspelt, the name would let the true column in as a feature.
-        next(load_chunks(job.data)).text(job.label_column)
-    return problem, {name: (path, label) for name, path in paths.items() if path}
+    return problem | {name: (path, label) for name, path in paths.items() if path}
 
 
-def _drawn_sets(job: Job, settings: Settings) -> tuple[dict[str, Any], dict[str, Any]]:
+def _drawn_sets(job: Job, settings: Settings) -> dict[str, Any]:
     import numpy as np
 
     from mcmu_tf.data.labelled import load_labelled
@@ -99,7 +94,7 @@ def _drawn_sets(job: Job, settings: Settings) -> tuple[dict[str, Any], dict[str,
     problem = {"x": data.x_train[rows], "set_ids": set_ids, "priors": priors}
     if settings.method == "supervised":
         problem["labels"] = classes[data.y_train[rows]]
-    return problem, {"test_data": (data.x_test, classes[data.y_test])}
+    return problem | {"test_data": (data.x_test, classes[data.y_test])}
 
 
 def _refuse_given(job: Job, names: tuple[str, ...], why: str) -> None:

@@ -1,6 +1,7 @@
 """A learning problem, checked and ready: compact examples, their sets, and the sets' priors."""
 
 import dataclasses
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ from mcmu_tf.data.copies import find_copies
 from mcmu_tf.data.images import ImageFolder
 from mcmu_tf.data.names import match_names
 from mcmu_tf.data.priors_table import PriorsSource, match_priors
-from mcmu_tf.data.sources import load_tagged
+from mcmu_tf.data.sources import Examples, load_tagged
 from mcmu_tf.errors import InputError
 from mcmu_tf.models.preprocessing import Preprocessing, learn_preprocessing
 from mcmu_tf.priors import Priors
@@ -27,13 +28,24 @@ class Problem:
     notes: list[str]  # what of the input was not used, and why
 
     @classmethod
-    def read(cls, x: Any, set_ids: Any, priors: Any, labels: Any, settings: Settings) -> Self:
-        """Takes the arguments of `MCMUClassifier.fit`. Only "supervised" reads the labels."""
+    def read(
+        cls,
+        x: Any,
+        set_ids: Any,
+        priors: Any,
+        labels: Any,
+        settings: Settings,
+        other_labels: Sequence[Any] = (),
+    ) -> Self:
+        """Takes the arguments of `MCMUClassifier.fit`. Only "supervised" reads the labels.
+
+        A column named like `labels`, or like the `other_labels` of test rows, is no feature.
+        """
         examples, sets = load_tagged(x, set_ids, "set")
         priors, ids = _match(priors, sets, examples.source)
-        reserved = {sets.name: "names the set"} if sets.name else {}
-        if isinstance(labels, str):
-            reserved[labels] = "holds the labels"
+        reserved = dict.fromkeys(_label_columns(examples, labels, other_labels), "holds the labels")
+        if sets.name:
+            reserved[sets.name] = "names the set"
         preprocessing, compact = learn_preprocessing(examples, ids, settings, reserved)
         notes = [f"Left out {name!r}: {why}." for name, why in preprocessing.left_out.items()]
         if isinstance(examples, ImageFolder) and examples.skipped:
@@ -50,6 +62,15 @@ class Problem:
     def sources(self) -> np.ndarray:
         """An id for each row, which copies of one source row share."""
         return find_copies(self.x)
+
+
+def _label_columns(examples: Examples, labels: Any, other_labels: Sequence[Any]) -> list[str]:
+    def names(*given: Any) -> list[str]:
+        return [n for each in given if isinstance(n := getattr(each, "name", each), str) and n]
+
+    if isinstance(labels, str) and labels not in names(*other_labels):
+        examples.text(labels)  # must exist: misspelt, it would let the true column in
+    return names(labels, *other_labels) or ["label"]
 
 
 def _match(priors: Any, sets: pl.Series, source: str) -> tuple[Priors, np.ndarray]:

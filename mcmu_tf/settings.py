@@ -51,6 +51,8 @@ def check_options(options: Any) -> None:
             continue
         if about["choices"] and isinstance(value, str) and value not in about["choices"]:
             raise InputError(f"`{field.name}` must be one of {quoted(about['choices'], 20)}.")
+        if about["kind"] is list and isinstance(value, str):
+            raise InputError(f"`{field.name}` must be a list of names, such as [{value!r}].")
         if number := {int: Integral, float: Real}.get(about["kind"]):
             least, below = about["least"], about["below"]
             if not (isinstance(value, number) and least <= value < below):
@@ -87,6 +89,11 @@ class Settings:
         "calibrate by. 0 trains one on all rows, with none of these guards.",
         int,
         below=21,
+    )
+    score_by: str = option(
+        "auto",
+        "The label-free score; auto is proportions if the check finds a shift.",
+        choices=("auto", "likelihood", "proportions"),
     )
     precision: str = option("auto", "The arithmetic of training.", choices=PRECISIONS)
     seed: int = option(0, "Seeds everything that is random.", int, below=2**31)

@@ -30,6 +30,8 @@ def new_version(base_path: str | os.PathLike[str]) -> Iterator[Version]:
         version = Version(draft)
         yield version
         version.folder = _publish(draft, base)
+    except BrokenPipeError:  # of the terminal's output, which is no fault of the folder
+        raise
     except OSError as error:
         raise InputError(
             f"Cannot write to {base}: {error.strerror or error}. "

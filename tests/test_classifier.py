@@ -77,6 +77,15 @@ def test_labels_in_the_rows_change_nothing():
     assert given.metrics_["test_accuracy"] == np.mean(given.predict(rows) == LABELS)
 
 
+@pytest.mark.parametrize("way", ["labels", "series", "test_data", "validation_data", "default"])
+def test_the_label_column_is_left_out_however_it_is_named(way, capsys):
+    name = "Label" if way == "default" else "truth"
+    rows = pd.DataFrame(X).assign(**{name: LABELS})
+    named = {"labels": {"labels": name}, "series": {"labels": rows[name]}, "default": {}}
+    MCMUClassifier(verbose=True).check(rows, SETS, THETA, **named.get(way, {way: (rows, name)}))
+    assert f"Left out {name!r}: holds the labels" in capsys.readouterr().out
+
+
 def test_supervised_needs_labels_and_uses_them():
     classifier = MCMUClassifier(**QUICK, method="supervised")
     with pytest.raises(InputError, match="needs the true `labels`"):
@@ -88,13 +97,16 @@ def test_supervised_needs_labels_and_uses_them():
 @pytest.mark.parametrize("activation", [None, "softmax"])
 def test_a_users_own_network_is_copied_trained_and_saved(activation, tmp_path):
     keras.utils.set_random_seed(0)
-    network = keras.Sequential([keras.Input((5,)), keras.layers.Dense(3, activation)])
-    before = network.get_weights()[0]
-    classifier = clone(MCMUClassifier(model=network, learning_rate=0.05)).fit(X, SETS, THETA)
-    assert np.mean(classifier.predict(X) == LABELS) > 0.95
-    np.testing.assert_array_equal(network.get_weights()[0], before)
+    x, normalise = 100 * X + 1000, keras.layers.Normalization()
+    normalise.adapt(x)
+    network = keras.Sequential([keras.Input((5,)), normalise, keras.layers.Dense(3, activation)])
+    before = network(x)
+    classifier = MCMUClassifier(model=network, learning_rate=0.05).fit(x, SETS, THETA)
+    assert np.mean(classifier.predict(x) == LABELS) > 0.95
+    np.testing.assert_array_equal(network(x), before)
+    np.testing.assert_allclose(clone(classifier).model(x), before, atol=1e-6)
     loaded = MCMUClassifier.load(classifier.export(tmp_path))
-    np.testing.assert_allclose(loaded.predict_proba(X), classifier.predict_proba(X), atol=1e-6)
+    np.testing.assert_allclose(loaded.predict_proba(x), classifier.predict_proba(x), atol=1e-6)
 
 
 def test_an_image_folder(image_classifier, image_files):
@@ -180,6 +192,7 @@ def test_bad_input_to_predict(array_classifier, x, options, message):
         ({"method": "magic"}, "`method` must be one of"),
         ({"epochs": 0}, "`epochs` must be a whole number, at least 1"),
         ({"model": "cnn"}, "needs images"),
+        ({"drop_columns": "age"}, "list of names"),
         ({"columns": ["a"]}, "only in a table"),
     ],
 )

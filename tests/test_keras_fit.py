@@ -75,6 +75,22 @@ def test_only_ccm_trains_on_plain_set_ids():
         compiled(RCMLoss(THETA, SETS)).fit(X, SETS, verbose=0)
 
 
+def test_a_table_never_passes_to_other_rows_or_a_reset_loss(tmp_path):
+    loss, other = RCMLoss(THETA, SETS), RCMLoss(THETA, SETS[::-1])
+    model = compiled(loss)
+    model.fit(X, loss.targets, verbose=0)
+    model.save_weights(tmp_path / "model.weights.h5")
+    second = compiled(other)
+    second.optimizer.build(second.trainable_variables)
+    second.load_weights(tmp_path / "model.weights.h5")
+    assert not other.visits.numpy().any()
+    with pytest.raises(tf.errors.InvalidArgumentError, match="of this same loss"):
+        model.evaluate(X, other.targets, verbose=0)
+    loss.reset()
+    assert not loss.visits.numpy().any()
+    np.testing.assert_allclose(loss.weights, THETA[SETS], rtol=1e-6)
+
+
 def test_a_saved_model_keeps_the_table_and_trains_on_alike(tmp_path):
     loss = RCMLoss(THETA, SETS, warmup_epochs=1)
     model = compiled(loss)

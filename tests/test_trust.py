@@ -32,6 +32,24 @@ def test_no_alarm_when_the_assumption_holds(seed, per_set):
     assert 0.6 < shift.overdispersion < 1.4
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_rare_categories_in_tiny_sets_raise_no_alarm(seed):
+    rng = np.random.default_rng(seed)
+    theta = rng.dirichlet([3, 3], 500)
+    x, sets, _ = blobs(theta, rng.lognormal(1.5, 1, 500).astype(int) + 1, seed)
+    rare = rng.random((len(x), 8)) < 0.002
+    assert not check(np.hstack([x, rare]), sets, theta).shift.is_detected
+
+
+def test_a_shift_is_not_taken_for_signal_nor_validated_by_rows():
+    rng, theta = np.random.default_rng(0), MANY[:6]
+    _, sets, _ = blobs(theta)
+    x = rng.normal(size=(len(sets), 5)) + rng.normal(size=(6, 5))[sets]
+    classifier = MCMUClassifier(model="linear", folds=1).fit(x, sets, theta)
+    assert not classifier.diagnosis_.shift.has_signal
+    assert "Not validated, because there are too few sets" in classifier.report()
+
+
 def test_repeated_rows_raise_no_alarm():
     x, sets, _ = blobs(MANY, 50)
     assert not check(np.tile(x, (4, 1)), np.tile(sets, 4), MANY).shift.is_detected

@@ -8,10 +8,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 from numpy.typing import ArrayLike
 
 from mcmu_tf.data.cells import as_text
+from mcmu_tf.data.tables import as_table
 from mcmu_tf.errors import InputError, quoted
 
 
@@ -40,12 +42,15 @@ def as_names(values: ArrayLike | pl.Series) -> pl.Series:
     """A vector of numbers or text, as text."""
     if isinstance(values, pl.Series):
         return as_text(values)
+    if isinstance(values, pd.Series):
+        table = as_table(values.to_frame("values"))
+        return table.text("values").alias(values.name if isinstance(values.name, str) else "")
     array = np.asarray(values)
     if array.ndim == 0 or array.size != len(array):
         raise InputError(f"Expected one name for each row. Received shape {array.shape}.")
     array = array.ravel()
     if array.dtype.kind == "O":
-        return as_text(pl.Series(array.tolist(), dtype=pl.String, strict=False))
+        return as_names(pd.Series(array))
     return as_text(pl.Series(array.astype(str) if array.dtype.kind == "S" else array))
 
 

@@ -24,8 +24,10 @@ __all__ = ["PriorsSource", "match_names", "match_priors", "read_priors"]
 PriorsSource: TypeAlias = str | os.PathLike | pd.DataFrame | pl.DataFrame | Mapping
 
 # These may also be real names (Y and N), so the numbers or the rows decide.
-_MAYBE_TOTAL = r"(?i)^(all|overall|n|size|count|population)$|(^|[ _])total($|[ _])"
-_NOT_A_CLASS = r"(?i)(^|[ _])(year|code|fips|geoid)$"
+_MAYBE_TOTAL = r"(?i)^(overall|n|size|count|population)$|^all($|[ _:])|(^|[ _])total($|[\W_])"
+_YEAR_NAME = r"(?i)(^|[ _])year$"
+_CODE_NAME = r"(?i)(^|[ _])(code|fips|geoid)$"
+_SUPPRESSED = r"^[<>≤≥]\s*\d+$|^\d+\s*\*+$"
 _CLASS_HEADER = r"(?i)^(class|label|category)([ _]?(id|name))?$"
 _INDEX = "(index)"
 
@@ -114,7 +116,9 @@ def _find_set_column(table: Table, wanted: list[str], name: str) -> str:
         found = len(keys & {fold(text).lstrip("0") for text in texts})
         # A column that numbers the sets beats a default index. In two rows, 0 and 1 are shares.
         beats_index = _INDEX in table.frame and header != _INDEX and len(table) > 2
-        return found, to_numbers(texts).has_nulls(), beats_index and _counts_up(in_order(texts))
+        are_keys = len(texts) == len(table) and texts.str.contains(r"^\d+$").all()
+        is_numbering = are_keys or _counts_up(in_order(texts))
+        return found, to_numbers(texts).has_nulls(), beats_index and is_numbering
 
     return max(table.frame.columns, key=fitness)
 
@@ -185,11 +189,31 @@ def _find_class_column(table: Table, headers: list[str], names: pl.Series) -> st
 def _holds_values(table: Table, header: str) -> bool:
     """False for columns that describe a set, such as its full name or its code."""
     texts = table.text(header)
-    if re.search(ID_NAME, header) or re.search(_NOT_A_CLASS, header):
-        return False
     if header.startswith(UNNAMED) and _counts_up(texts.to_list()):
         return False
-    return to_numbers(texts).count() > 0 or is_missing(texts).all()
+    if not to_numbers(texts).count():
+        return is_missing(texts).all() or texts.str.contains(_SUPPRESSED).any()
+    # A name alone does not decide: "first year" and "id" (Indonesian) may be classes.
+    texts = texts.filter(~is_missing(texts))
+    if re.search(_YEAR_NAME, header):
+        return not texts.str.contains(r"^(19|20)\d\d").all()
+    if re.search(ID_NAME, header) or re.search(_CODE_NAME, header):
+        return not _are_codes(texts, header, table.source)
+    return True
+
+
+def _are_codes(texts: pl.Series, header: str, source: str) -> bool:
+    if not to_numbers(texts).has_nulls() and texts.str.contains(r"[.,%]").any():
+        return False
+    lengths = texts.str.len_chars().unique()
+    is_long = len(lengths) == 1 and lengths[0] >= 5
+    is_text = texts.str.contains(r"^0\d|\D").any()
+    if is_long or is_text or texts.n_unique() == 1 or _counts_up(in_order(texts.unique())):
+        return True
+    raise InputError(
+        f"{source}: column {header!r} could be a class or a code for the set. "
+        "Rename it if it is a class, and remove it if not."
+    )
 
 
 def _values(table: Table, header: str, is_wanted: pl.Series) -> np.ndarray:
@@ -200,6 +224,15 @@ def _values(table: Table, header: str, is_wanted: pl.Series) -> np.ndarray:
     for row in (is_unread & is_wanted).arg_true().head(1):
         cell = table.text(header)[row]
         raise InputError(f"{table.place(row)}, column {header!r}: {cell!r} {number_fault(cell)}.")
+    texts = table.text(header)
+    is_dotted = texts.str.contains(".", literal=True)
+    could_be_thousands = texts.filter(is_dotted).str.contains(r"^[1-9]\d{0,2}\.\d{3}$")
+    if cells.dtype == pl.String and could_be_thousands.all() and (values > 100).any():
+        for row in (is_dotted & (values < 100)).arg_true().head(1):
+            cell = texts[row]
+            raise InputError(
+                f"{table.place(row)}, column {header!r}: {cell!r} {number_fault(cell)}."
+            )
     return values.set(is_unread | values.is_infinite(), np.inf).to_numpy()
 
 
@@ -263,12 +296,12 @@ def _acts_as_total(name: str, column: np.ndarray, rest: np.ndarray, source: str)
         return False
     is_whole = any(_is_near(sums, whole, k).all() for whole in (1, 100))
     if re.search(_MAYBE_TOTAL, name):
-        return is_whole or bool(_is_near(sums, column, k).all())
+        return is_whole or bool((column >= 0.9 * sums).all())  # a mismatch is refused later
     if is_whole and (column > 0.1 * sums).all():
         raise InputError(
             f"{source}: the priors are complete without {name!r}, so it is not a class. Remove it."
         )
-    return bool(np.allclose(sums, column))
+    return bool(_is_near(sums, column, k).all())
 
 
 def _is_near(sums: np.ndarray, whole: float | np.ndarray, num_classes: int) -> np.ndarray:

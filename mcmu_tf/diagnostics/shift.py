@@ -58,21 +58,15 @@ class Shift:
         if each.noise_df < 2:
             return cls()
         joint = _Anova.of(_whiten(features, rng), set_ids, problem.priors.theta)
-        has_signal = joint.exceeds_noise(joint.mix, joint.mix_df, 0.01) or any(
-            _exceeds(mix, each.mix_df, noise, each.noise_df, 0.01 / len(each.mix))
-            for mix, noise in zip(each.mix, each.noise, strict=True)
-        )
         if joint.leftover_df < 1:
-            return cls(has_signal=has_signal)
-
+            return cls(has_signal=_has_signal(each, joint, beyond_shift=False))
         overdispersion = float(joint.leftover.sum() / joint.noise.sum())
-        is_detected = overdispersion > _LEAST_OVERDISPERSION and joint.exceeds_noise(
-            joint.leftover, joint.leftover_df, _FALSE_ALARMS
-        )
         shifting = each.shifting_parts(owners, problem.preprocessing.parts.names)
-        return cls(
-            True, overdispersion, is_detected or bool(shifting), joint.ratio, shifting, has_signal
+        is_detected = bool(shifting) or (
+            overdispersion > _LEAST_OVERDISPERSION and joint.chance_of_leftover() < _FALSE_ALARMS
         )
+        has_signal = _has_signal(each, joint, beyond_shift=is_detected)
+        return cls(True, overdispersion, is_detected, joint.ratio, shifting, has_signal)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,6 +79,8 @@ class _Anova:
     mix_df: int
     leftover_df: int
     noise_df: int
+    tails: np.ndarray  # how much each leftover's variance exceeds a Gaussian feature's
+    joint_tails: float  # the same for their sum, if they are uncorrelated
 
     @classmethod
     def of(cls, centred: np.ndarray, set_ids: np.ndarray, theta: np.ndarray) -> Self:
@@ -98,7 +94,11 @@ class _Anova:
         degrees = int(rank) - 1, len(used) - int(rank), rows - len(used)
         squares = mix, between - mix, np.maximum(within, 1e-6 * between)
         mix, leftover, noise = (s / max(df, 1) for s, df in zip(squares, degrees, strict=True))
-        return cls(mix, leftover, noise, *degrees)
+        # The mean of a few rows is far from Gaussian when a feature is rare or heavy-tailed.
+        powers, smallness = centred**2 / centred.var(axis=0), np.mean(1 / sizes)
+        kurtoses = np.append(powers.var(axis=0), powers.sum(axis=1).var() / len(mix)) - 2
+        tails = 1 + np.maximum(kurtoses, 0) * smallness / 2
+        return cls(mix, leftover, noise, *degrees, tails[:-1], tails[-1])
 
     @property
     def ratio(self) -> float:
@@ -106,25 +106,38 @@ class _Anova:
         explained = (self.mix.sum() - self.noise.sum()) * self.mix_df
         return float(shift / max(explained, shift / 100, 1e-12))
 
-    def exceeds_noise(self, squares: np.ndarray, df: int, chance: float) -> bool:
+    def chance_of_leftover(self) -> float:
         """An F test of all the features together, which must be uncorrelated."""
-        count = len(squares)
-        return _exceeds(squares.sum(), df * count, self.noise.sum(), self.noise_df * count, chance)
+        count = len(self.noise)
+        df = count * self.leftover_df / self.joint_tails
+        return _chance(self.leftover.sum() / self.noise.sum(), df, count * self.noise_df)
 
     def shifting_parts(self, owners: np.ndarray, names: list[str]) -> list[tuple[str, float]]:
-        leftover, noise = np.bincount(owners, self.leftover), np.bincount(owners, self.noise)
-        chance = _FALSE_ALARMS / len(names)
-        found = [
-            (names[part], float(leftover[part] / noise[part]))
-            for part in np.unique(owners).tolist()
-            if leftover[part] > 1.5 * noise[part]
-            and _exceeds(leftover[part], self.leftover_df, noise[part], self.noise_df, chance)
-        ]
+        found = []
+        for part in np.unique(owners):
+            own = owners == part
+            excess = float(self.leftover[own].sum() / self.noise[own].sum())
+            df = self.leftover_df / np.average(self.tails[own], weights=self.noise[own])
+            if excess > 1.5 and _chance(excess, df, self.noise_df) < _FALSE_ALARMS / len(names):
+                found.append((names[part], excess))
         return sorted(found, key=lambda pair: -pair[1])
 
 
-def _exceeds(square: float, df: int, noise: float, noise_df: int, chance: float) -> bool:
-    return bool(scipy.special.fdtrc(df, noise_df, square / noise) < chance)
+def _has_signal(each: _Anova, joint: _Anova, *, beyond_shift: bool) -> bool:
+    """Whether the class mix explains more than chance would, of all features or of any one."""
+    if beyond_shift:
+        scatter, joint_scatter = np.maximum(each.leftover, each.noise), joint.leftover.sum()
+        df = each.leftover_df
+    else:
+        scatter, joint_scatter, df = each.noise, joint.noise.sum(), each.noise_df
+    count = len(joint.mix)
+    together = _chance(joint.mix.sum() / joint_scatter, count * joint.mix_df, count * df)
+    alone = _chance(np.max(each.mix / scatter), each.mix_df, df) * len(scatter)
+    return min(together, alone) < 0.01
+
+
+def _chance(f: float, df: float, noise_df: float) -> float:
+    return float(scipy.special.fdtrc(df, noise_df, f))
 
 
 def _sample(

@@ -49,7 +49,7 @@ def _judge(
     if rows < _TOO_FEW_ROWS:
         return "poor", f"Hardly learnable: the sets say too little of {first!r} against {second!r}."
     if not shift.has_signal:
-        return "poor", "Probably not learnable: no feature's average follows the priors."
+        return "poor", "Probably not learnable: no feature's average clearly follows the priors."
     if shift.matters:
         return "caution", "Learnable with care: the sets differ by more than their class mix."
     if rows < _FEW_ROWS:
@@ -64,7 +64,8 @@ def _judge(
 def _describe_priors(priors: Priors, conditioning: Conditioning) -> str:
     text = (
         f"{priors.sizes.sum():,} rows in {(priors.sizes > 0).sum():,} sets, with "
-        f"{priors.num_classes} classes. The priors θ have condition number "
+        f"the {priors.num_classes} classes {quoted(priors.class_names, 12)}. "
+        "The priors θ have condition number "
         f"{conditioning.number:,.1f} (1 is best)."
     )
     if conditioning.weakest_rows >= _FEW_ROWS:

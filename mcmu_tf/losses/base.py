@@ -78,15 +78,18 @@ class SetLoss(keras.losses.Loss):
     def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
         log_p = self.log_probabilities(y_pred)
         sets, rows = _unpack(y_true)
-        is_known = (sets >= 0) & (sets < self.priors.num_sets)
-        message = f"Unknown set: set ids run from 0 to {self.priors.num_sets - 1}."
-        if rows is not None:
-            is_known &= (rows >= 0) & (rows < len(self.set_ids))
-            message += " Pass the `targets` of this same loss."
+        is_known = self._knows(sets, rows)
+        message = (
+            f"Unknown set or row. Pass set ids from 0 to {self.priors.num_sets - 1}, "
+            "or the `targets` of this same loss."
+        )
         with tf.control_dependencies([tf.Assert(tf.reduce_all(is_known), [message])]):
             losses = self.per_row(log_p, tf.identity(sets), rows)
         # XLA drops assertions and clamps indices, so there the NaN is what shows.
         return losses * tf.where(is_known, 1.0, np.nan)
+
+    def _knows(self, sets: tf.Tensor, rows: tf.Tensor | None) -> tf.Tensor:
+        return (sets >= 0) & (sets < self.priors.num_sets)
 
     def log_probabilities(self, outputs: tf.Tensor) -> tf.Tensor:
         """The model's b×k outputs as float32 log-probabilities."""

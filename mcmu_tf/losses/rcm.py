@@ -1,5 +1,6 @@
 """The risk-consistent method: cross entropy against stored per-row class weights."""
 
+import zlib
 from collections.abc import Callable, MutableMapping
 from typing import Any
 
@@ -45,6 +46,7 @@ class RCMLoss(CCMLoss):
     ) -> None:
         super().__init__(priors, set_ids, **kwargs)
         self.warmup_epochs = warmup_epochs
+        self._set_of_row = tf.constant(self.set_ids)
         self.weights = tf.Variable(tf.gather(self.theta, self.set_ids), trainable=False)
         # Counting by row keeps the warm-up exact whatever part of the rows an epoch covers.
         self.visits = tf.Variable(tf.zeros(len(self.set_ids)), trainable=False)
@@ -69,13 +71,29 @@ class RCMLoss(CCMLoss):
 
         return _when_trained(tf.where(visits < self.warmup_epochs, ccm, rcm), rewrite)
 
+    def reset(self) -> None:
+        """Forgets all training, so that the loss can serve a new model."""
+        self.weights.assign(tf.gather(self.theta, self.set_ids))
+        self.visits.assign(tf.zeros_like(self.visits))
+
     def save_own_variables(self, store: MutableMapping[str, Any]) -> None:
         store["weights"], store["visits"] = self.weights.numpy(), self.visits.numpy()
+        store["checksum"] = self._checksum()
 
     def load_own_variables(self, store: MutableMapping[str, Any]) -> None:
-        if "weights" in store.keys():  # noqa: SIM118 (Keras's store has no `in`)
+        # `load_weights` also brings a model that was trained by another loss, or on other rows.
+        if "checksum" in list(store.keys()) and np.array_equal(store["checksum"], self._checksum()):
             self.weights.assign(np.asarray(store["weights"]))
             self.visits.assign(np.asarray(store["visits"]))
+
+    def _checksum(self) -> np.ndarray:
+        return np.array([zlib.crc32(a.tobytes()) for a in (self.set_ids, self.theta.numpy())])
+
+    def _knows(self, sets: tf.Tensor, rows: tf.Tensor | None) -> tf.Tensor:
+        if rows is None:
+            return super()._knows(sets, rows)
+        nearest = tf.clip_by_value(rows, 0, len(self.set_ids) - 1)
+        return (rows == nearest) & (sets == tf.gather(self._set_of_row, nearest))
 
     def _read(self, stored: tf.Tensor) -> tf.Tensor:
         """The weights to train with."""

@@ -43,13 +43,23 @@ def build_network(
 
 def copy_network(model: keras.Model, shape: tuple[int, ...]) -> keras.Model:
     """A user's network to train without touching theirs, starting from its weights if built."""
-    network = keras.models.clone_model(model)
+    try:
+        network = keras.models.clone_model(model)
+    except (ValueError, TypeError, NotImplementedError) as error:
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise InputError(
+            f"Keras cannot copy the model ({cause}). Replace any Lambda layer, and give custom "
+            "classes a `get_config`; or train it yourself with `RCMLoss`."
+        ) from None
     try:
         network(np.zeros((1, *shape), np.float32))
     except (ValueError, tf.errors.InvalidArgumentError) as error:
         raise InputError(f"The model must take features of shape {shape}: {error}") from None
     if model.built:
         network.set_weights(model.get_weights())
+        for layer in network._flatten_layers():
+            if isinstance(layer, layers.Normalization):
+                layer.finalize_state()  # it computes from a snapshot of its weights
     return network
 
 

@@ -17,6 +17,7 @@ from mcmu_tf.selection.trial import Curve
 
 _SAMPLE_VALUES = 200_000
 _CONFIDENCE_BINS = 20
+_CLEAR_LEAD = 2.0  # standard errors
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,18 +86,23 @@ class Facts:
 
 
 def _verdict(diagnosis: Diagnosis, search: Search) -> tuple[str, str]:
-    """The check's verdict, unless training showed worse."""
-    gains = search.chosen.gains
-    if gains is None:
-        level = "poor" if diagnosis.level == "poor" else "caution"
-        return level, f"Not validated, because nothing was held out. {diagnosis.headline}"
-    if gains.lead() < 1.5:
+    """The check's verdict, in the light of training."""
+    gains, unseen = search.chosen.gains, f"held-out {search.held_out}"
+    if gains and gains.lead() < _CLEAR_LEAD:
         return "poor", (
-            f"Do not rely on this model: on held-out {search.held_out} it did not clearly beat "
-            "always answering the overall class proportions."
+            f"Do not rely on this model: on {unseen} it did not clearly beat always answering "
+            "the overall class proportions."
         )
-    beaten = f"The model beats a blind guess on held-out {search.held_out}."
-    return diagnosis.level, f"{diagnosis.headline} {beaten}"
+    if not search.is_validated:
+        cause = "there are too few sets to hold any out" if gains else "nothing was held out"
+        level = "poor" if diagnosis.level == "poor" else "caution"
+        return level, f"Not validated, because {cause}. {diagnosis.headline}"
+    if diagnosis.level == "poor":
+        return (
+            "caution",
+            f"{diagnosis.headline} Yet the model beats a blind guess on {unseen}.",
+        )
+    return diagnosis.level, f"{diagnosis.headline} The model beats a blind guess on {unseen}."
 
 
 def _mean_by_set(logits: np.ndarray, set_ids: np.ndarray, num_sets: int) -> np.ndarray:

@@ -27,6 +27,7 @@ class Search:
     judge: Judge
     held_out: str  # "sets", "rows" or "nothing"
     held_out_rows: np.ndarray
+    is_validated: bool
     reasons: list[str]
 
     def summary(self) -> dict[str, Any]:
@@ -58,15 +59,18 @@ def search(
     rows = np.concatenate([fold.held_out for fold in folds])
     held_out = "nothing" if not len(rows) else "sets" if by_set else "rows"
     # With no unseen set, nothing would expose a method that has learned the sets.
-    can_compare = held_out == "sets" or (held_out == "rows" and not shift.matters)
-    if not can_compare and labelled is None:
+    is_validated = held_out == "sets" or (held_out == "rows" and not shift.matters)
+    if not is_validated and labelled is None:
         recipes = [recipe for recipe in recipes if recipe.method == recipes[0].method]
 
-    judge = Judge(problem.priors, by_proportions=shift.matters)
+    by_proportions = (
+        shift.matters if settings.score_by == "auto" else settings.score_by == "proportions"
+    )
+    judge = Judge(problem.priors, by_proportions)
     trials = [run_trial(problem, r, folds, judge, monitor, settings.seed) for r in recipes]
     contenders = _contenders(trials, judge, problem.set_ids[rows])
     chosen = contenders[0]
-    if can_compare:
+    if is_validated:
         chosen = contenders[_first_unbeaten([each.gains for each in contenders], judge.noise)]
     reasons = [_explain_method(settings, shift), _explain_scores(contenders, held_out)]
     if labelled is not None:
@@ -77,7 +81,9 @@ def search(
         reasons.append(
             f"The {len(labelled.x):,} labelled rows {effect} that choice, and set its confidence."
         )
-    return Search(trials, chosen, judge, held_out, rows, [_explain_choice(chosen), *reasons])
+    return Search(
+        trials, chosen, judge, held_out, rows, is_validated, [_explain_choice(chosen), *reasons]
+    )
 
 
 def _contenders(trials: list[Trial], judge: Judge, held_out_sets: np.ndarray) -> list[Contender]:
@@ -101,9 +107,13 @@ def _explain_choice(chosen: Contender) -> str:
     count = len(chosen.networks)
     networks = f"the average of {count} networks, " if count > 1 else ""
     epochs = " and ".join(f"{t.curve.kept_epoch} of {t.recipe.epochs}" for t in chosen.trials)
+    trial = chosen.trials[-1]
+    has_warm_up = "warmup_epochs" in loss_class(chosen.method).recipe_options
+    is_ccm = has_warm_up and trial.curve.kept_epoch <= trial.recipe.warmup_epochs
     return (
         f"Chose the method {chosen.method} with the model {chosen.model_name}: "
         f"{networks}kept at epoch {epochs}."
+        + (" That is within the warm-up, so it was trained by CCM alone." if is_ccm else "")
     )
 
 

@@ -22,6 +22,7 @@ def saved(folder, text):
         "area,a,b\n007,0.25,0.75\nNA,0.6,0.4\n",
         "b,a,place\n40,60,NA\n74.9,25,007\n",
         ",a,b\n007,25%,75%\nNA,60%,40%\n",
+        "area,a,b,All households\n007,250,750,1001\nNA,600,400,999\n",
         "area;a;b\n007;0,25;0,75\nNA;0,6;0,4\n",
         'area,a,b\n007,"1,000","3,000"\nNA,6,4\n',
         "area,a,b\n007,250.1,750.3\nNA,600.6,400.4\n",
@@ -50,6 +51,10 @@ def test_published_forms_give_the_same_priors(tmp_path, text):
         ("class,007,NA\na,1,6\nb,3,4\n", "give each set a row"),
         ("area,a,b\n007,0,0\nNA,6,4\n", "set '007' are all zero"),
         ("area,a,b\n007,-1,3\nNA,6,4\n", "set '007' hold a negative"),
+        ("area,a,b,Total votes\n007,10,30,45\nNA,60,40,100\n", "'007' do not sum to the stated"),
+        ("area,a,b,id\n007,1,3,15\nNA,6,4,8\n", "'id' could be a class or a code"),
+        ("area,a,b,c\n007,1,3,<5\nNA,6,4,<5\n", "'<5' is not a number"),
+        ("area\ta\tb\n007\t1.500\t300\nNA\t600\t2.400\n", "'1.500' is ambiguous"),
         ("area,a,b\n007,,3\nNA,6,4\n", "set '007' have a blank cell"),
         ("area,a,b\n007,<5,3\nNA,6,4\n", "line 2, column 'a': '<5' is not a number"),
         ("area,a,b\n007,1,3\nNA,6,4\nNA,5,5\n", "duplicate set: 'NA'"),
@@ -127,3 +132,14 @@ def test_names_match_exactly_or_else_loosely():
         matched("Ab")
     with pytest.raises(InputError, match="f: the set is empty in 1 of 2 rows, first in row 2"):
         matched("ab", " ")
+
+
+def test_a_class_may_be_named_like_a_year(tmp_path):
+    path = saved(tmp_path, "area,first year,second year,year\n007,1,3,2020\nNA,6,4,2020\n")
+    assert match_priors(path, SETS)[0].class_names == ("first year", "second year")
+
+
+def test_a_column_of_set_numbers_beats_the_default_index():
+    frame = pd.DataFrame({"area": [1, 2, 9], "a": [10, 60, 5], "b": [30, 40, 5]})
+    priors, _ = match_priors(frame, pl.Series([1, 2]))
+    assert (priors.set_names, priors.class_names) == (("1", "2", "9"), ("a", "b"))
