@@ -35,6 +35,7 @@ def make_facts(sets=6, classes=3, features=4, suffix="", **changes):
             f"first{suffix}": Curve({1: 0.9, 2: 0.7, 4: 0.6}, {1: -0.01, 2: 0.05, 4: 0.03}, 2),
             "second": Curve({1: 5.0, 2: 4.0}, {1: 0.01, 2: 0.02}, 1),
         },
+        num_chosen=1,
         held_out="sets",
         predicted=0.7 * theta + 0.3 * rng.dirichlet(np.ones(classes), sets),
         held_out_sizes=sizes,

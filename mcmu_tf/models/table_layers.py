@@ -20,6 +20,7 @@ _MOST_CATEGORIES = 200
 _RARE = 5  # rows; a rarer category teaches nothing, and its text could single a person out
 _MISSING = -1.0  # as a rank; also the code of a category that was not learned
 _DATE_FIELDS = 4
+_ROWS_AT_ONCE = 50_000
 
 
 @keras.saving.register_keras_serializable("mcmu_tf")
@@ -36,7 +37,7 @@ class TableEncoder(keras.Layer):
     def __init__(self, columns: Sequence[dict], scales: Sequence[list], **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
         self.columns = tuple(Column(**column) for column in columns)
-        self.scales = _Untracked(scales)
+        self._rules = _Rules(self.columns, scales)
 
     @classmethod
     def learn(cls, columns: Sequence[Column], frame: pl.DataFrame, name: str) -> Self:
@@ -47,7 +48,7 @@ class TableEncoder(keras.Layer):
     def vocabulary_sizes(self) -> list[int | None]:
         """For each field, its number of categories, or None if it is a rank."""
         return [
-            len(self.scales.of[owner]) if self.columns[owner].kind == "category" else None
+            len(self._rules.scales[owner]) if self.columns[owner].kind == "category" else None
             for owner in self.owners
         ]
 
@@ -58,29 +59,29 @@ class TableEncoder(keras.Layer):
         return np.repeat(np.arange(len(widths)), widths)
 
     def keras_inputs(self) -> dict[str, keras.KerasTensor]:
-        dtypes = {
-            input_name(c): "float32" if c.kind == "number" else "string" for c in self.columns
-        }
+        dtypes = {input_name(column): _dtype(column) for column in self.columns}
         return {name: keras.Input((), dtype=dtype, name=name) for name, dtype in dtypes.items()}
 
     def encode(self, frame: pl.DataFrame) -> np.ndarray:
         """`call` for many rows: text goes through TensorFlow once for each distinct value."""
-        fields = []
-        for column, scale in zip(self.columns, self.scales.of, strict=True):
-            distinct, index = _distinct(frame[column.name])
-            fields.append(_encode(column, scale, distinct).numpy()[index])
-        return np.concatenate(fields, axis=1)
+        encoded = np.empty((len(frame), len(self.owners)), np.float32)
+        for start in range(0, len(frame), _ROWS_AT_ONCE):
+            part = frame.slice(start, _ROWS_AT_ONCE)
+            distinct, indices = zip(*(_distinct(part[c.name]) for c in self.columns), strict=True)
+            fields = self._rules.compiled(distinct)
+            expanded = [field.numpy()[index] for field, index in zip(fields, indices, strict=True)]
+            encoded[start : start + len(part)] = np.concatenate(expanded, axis=1)
+        return encoded
 
     def call(self, cells: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        pairs = zip(self.columns, self.scales.of, strict=True)
-        return tf.concat([_encode(c, scale, cells[input_name(c)]) for c, scale in pairs], axis=1)
+        return tf.concat(self._rules.apply([cells[input_name(c)] for c in self.columns]), axis=1)
 
     def compute_output_spec(self, cells: Any) -> keras.KerasTensor:
         return keras.KerasTensor((None, len(self.owners)))
 
     def get_config(self) -> dict[str, Any]:
         columns = [dataclasses.asdict(column) for column in self.columns]
-        return {**super().get_config(), "columns": columns, "scales": self.scales.of}
+        return {**super().get_config(), "columns": columns, "scales": self._rules.scales}
 
 
 @keras.saving.register_keras_serializable("mcmu_tf")
@@ -137,11 +138,20 @@ class TableFeatures(keras.Layer):
         return {**super().get_config(), **arrays}
 
 
-@dataclasses.dataclass(frozen=True)
-class _Untracked:
-    """Hides plain data from Keras, which would wrap and walk every list in it."""
+class _Rules:
+    """How to encode each column. Kept apart because Keras would wrap and walk every list."""
 
-    of: Sequence[list]
+    def __init__(self, columns: Sequence[Column], scales: Sequence[list]) -> None:
+        self.columns, self.scales = columns, scales
+        specs = tuple(tf.TensorSpec([None], _dtype(column)) for column in columns)
+        self.compiled = tf.function(self.apply, input_signature=[specs], autograph=False)
+
+    def apply(self, cells: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        return [_encode(*each) for each in zip(self.columns, self.scales, cells, strict=True)]
+
+
+def _dtype(column: Column) -> str:
+    return "float32" if column.kind == "number" else "string"
 
 
 def input_name(column: Column) -> str:

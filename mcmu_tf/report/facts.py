@@ -28,7 +28,7 @@ class Facts:
         findings: the check's sentences.
         reasons: sentences on what was chosen, and why.
         notes: sentences on the columns and files that were left out.
-        curves: each candidate's learning curve by its name, the chosen one first.
+        curves: each candidate's learning curve by its name; the first `num_chosen` were chosen.
         held_out: "sets", "rows" (some of each set's) or "nothing".
         predicted: m×k mean held-out probabilities, NaN for a set with no held-out row.
         held_out_sizes: m; the held-out rows of each set.
@@ -44,6 +44,7 @@ class Facts:
     notes: list[str]
     priors: Priors
     curves: dict[str, Curve]
+    num_chosen: int
     held_out: str
     predicted: np.ndarray
     held_out_sizes: np.ndarray
@@ -76,6 +77,7 @@ class Facts:
             notes=problem.notes,
             priors=problem.priors,
             curves={trial.recipe.name: trial.curve for trial in trials},
+            num_chosen=len(chosen.trials),
             held_out=search.held_out,
             predicted=_mean_by_set(chosen.logits, held_out_sets, problem.priors.num_sets),
             held_out_sizes=np.bincount(held_out_sets, minlength=problem.priors.num_sets),

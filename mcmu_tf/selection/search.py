@@ -106,7 +106,8 @@ def _first_unbeaten(scores: Sequence[Gains | None], clear_lead: float) -> int:
 def _explain_choice(chosen: Contender) -> str:
     count = len(chosen.networks)
     networks = f"the average of {count} networks, " if count > 1 else ""
-    epochs = " and ".join(f"{t.curve.kept_epoch} of {t.recipe.epochs}" for t in chosen.trials)
+    kept = [f"{trial.curve.kept_epoch} of {trial.recipe.epochs}" for trial in chosen.trials]
+    epochs = " and ".join(dict.fromkeys(kept))
     trial = chosen.trials[-1]
     has_warm_up = "warmup_epochs" in loss_class(chosen.method).recipe_options
     is_ccm = has_warm_up and trial.curve.kept_epoch <= trial.recipe.warmup_epochs
