@@ -67,6 +67,12 @@ def test_presets_are_found_from_any_folder_and_can_be_overridden():
     assert (settings.epochs, settings.folds, settings.method) == (100, 0, "ccm")
 
 
+def test_a_flag_file_of_the_first_release_still_opens():
+    saved = EXAMPLES.parent / "tests/formats/1-flags.cfg"
+    job, settings = cli.parse("", [f"--flagfile={saved}"], (Job, Settings))
+    assert (job.num_sets, settings.method, settings.epochs) == (20, "rcm", 7)
+
+
 def test_a_flag_file_keeps_odd_column_names(tmp_path):
     (tmp_path / "run.cfg").write_text(cli.as_flagfile(Settings(columns=["a, b", 'the "c"'])))
     assert cli.parse("", ["--flagfile=run.cfg"], (Settings,))[0].columns == ["a, b", 'the "c"']

@@ -147,6 +147,16 @@ def test_auto_is_not_fooled_by_shift():
     assert auto.metrics_["test_nll"] < min(np.log(3), paper.metrics_["test_nll"])
 
 
+def test_under_shift_a_longer_run_must_beat_the_default_length():
+    x, sets, _ = shifted()
+    usual = MCMUClassifier(model="linear", folds=1).fit(x, sets, MANY)
+    longer = MCMUClassifier(model="linear", folds=1, epochs=usual.metrics_["epochs"] + 1)
+    np.testing.assert_array_equal(
+        longer.fit(x, sets, MANY).predict_proba(x), usual.predict_proba(x)
+    )
+    assert "blend-linear-short" in longer.report()
+
+
 def test_training_stops_before_the_sets_are_memorised():
     x, sets, _ = blobs(per_set=100, dims=30)
     new, _, labels = blobs(seed=1, dims=30)

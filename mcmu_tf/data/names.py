@@ -48,6 +48,12 @@ def look_up(texts: Iterable[str], names: Sequence[str]) -> dict[str, int]:
     return {text: i for text, i in found.items() if i is not None}
 
 
+def among(names: pl.Series, wanted: list[str]) -> pl.Series:
+    """Which of `names` match one of `wanted`."""
+    distinct = names.drop_nulls().unique().to_list()
+    return names.is_in([distinct[i] for i in look_up(wanted, distinct).values()]).fill_null(False)
+
+
 def fold(name: str) -> str:
     """A name without its case and spaces. 7.0 is 7, as a column of floats is exported."""
     key = "".join(unicodedata.normalize("NFC", name).casefold().split())

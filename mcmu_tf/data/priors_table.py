@@ -5,7 +5,6 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -14,32 +13,19 @@ import polars as pl
 
 from mcmu_tf.data.cells import as_text, is_missing, to_numbers
 from mcmu_tf.data.columns import ID_NAME, number_fault
-from mcmu_tf.data.names import TOTAL, fold, in_order, look_up, match_names, zeros_hint
+from mcmu_tf.data.names import TOTAL, among, fold, in_order, look_up, match_names, zeros_hint
+from mcmu_tf.data.priors_grid import MAYBE_TOTAL, Grid, proportions, without_totals
 from mcmu_tf.data.tables import UNNAMED, Table, as_table, read_table
 from mcmu_tf.errors import InputError, quoted
 from mcmu_tf.priors import Priors
 
-__all__ = ["PriorsSource", "match_names", "match_priors", "read_priors"]
-
 PriorsSource: TypeAlias = str | os.PathLike | pd.DataFrame | pl.DataFrame | Mapping
 
-# These may also be real names (Y and N), so the numbers or the rows decide.
-_MAYBE_TOTAL = r"(?i)^(overall|n|size|count|population)$|^all($|[ _:])|(^|[ _])total($|[\W_])"
 _YEAR_NAME = r"(?i)(^|[ _])year$"
 _CODE_NAME = r"(?i)(^|[ _])(code|fips|geoid)$"
 _SUPPRESSED = r"^[<>≤≥]\s*\d+$|^\d+\s*\*+$"
 _CLASS_HEADER = r"(?i)^(class|label|category)([ _]?(id|name))?$"
 _INDEX = "(index)"
-
-
-@dataclass(frozen=True)
-class _Grid:
-    """Values by set and class, NaN where a cell is blank."""
-
-    values: np.ndarray
-    sets: list[str]
-    classes: list[str]
-    source: str
 
 
 def match_priors(
@@ -76,13 +62,11 @@ def read_priors(
     table = _load(priors)
     header = _find_set_column(table, wanted, set_column or sets.name)
     names = table.text(header)
-    is_total = names.str.contains(TOTAL) | (
-        names.str.contains(_MAYBE_TOTAL) & ~_is_wanted(names, wanted)
-    )
+    is_total = names.str.contains(TOTAL) | (names.str.contains(MAYBE_TOTAL) & ~among(names, wanted))
     names = names.set(is_total, None)
     _check_coverage(table, names, wanted, rows_source)
-    grid = _read_grid(table, header, names, _is_wanted(names, wanted))
-    return _proportions(*_without_totals(grid), wanted)
+    grid = _read_grid(table, header, names, among(names, wanted))
+    return proportions(*without_totals(grid), wanted)
 
 
 def _load(priors: PriorsSource) -> Table:
@@ -127,11 +111,6 @@ def _counts_up(texts: list[str]) -> bool:
     return any(texts == [str(start + i) for i in range(len(texts))] for start in (0, 1))
 
 
-def _is_wanted(names: pl.Series, wanted: list[str]) -> pl.Series:
-    distinct = names.drop_nulls().unique().to_list()
-    return names.is_in([distinct[i] for i in look_up(wanted, distinct).values()]).fill_null(False)
-
-
 def _check_coverage(table: Table, names: pl.Series, wanted: list[str], rows_source: str) -> None:
     known = in_order(names.drop_nulls().unique())
     found = look_up(wanted, known)
@@ -146,7 +125,7 @@ def _check_coverage(table: Table, names: pl.Series, wanted: list[str], rows_sour
         )
 
 
-def _read_grid(table: Table, set_header: str, names: pl.Series, is_wanted: pl.Series) -> _Grid:
+def _read_grid(table: Table, set_header: str, names: pl.Series, is_wanted: pl.Series) -> Grid:
     headers = [name for name in table.frame.columns if name not in (set_header, _INDEX)]
     class_header = _find_class_column(table, headers, names)
     headers = [name for name in headers if name != class_header and _holds_values(table, name)]
@@ -166,7 +145,7 @@ def _read_grid(table: Table, set_header: str, names: pl.Series, is_wanted: pl.Se
     )
     sets = names.filter(is_set).to_list()
     _refuse_repeats(sets, "set", table.source)
-    return _Grid(values[is_set], sets, headers, table.source)
+    return Grid(values[is_set], sets, headers, table.source)
 
 
 def _find_class_column(table: Table, headers: list[str], names: pl.Series) -> str | None:
@@ -238,7 +217,7 @@ def _values(table: Table, header: str, is_wanted: pl.Series) -> np.ndarray:
 
 def _from_long(
     table: Table, class_header: str, headers: list[str], names: pl.Series, is_wanted: pl.Series
-) -> _Grid:
+) -> Grid:
     headers = [name for name in headers if not re.match(TOTAL, name)] or headers
     if len(headers) != 1:
         raise InputError(
@@ -257,7 +236,7 @@ def _from_long(
     _refuse_lookalikes(list(classes), table.source)
     grid = np.zeros((len(sets), len(classes)))
     grid[set_ids, class_ids] = rows["value"].to_numpy()
-    return _Grid(grid, list(sets), list(classes), table.source)
+    return Grid(grid, list(sets), list(classes), table.source)
 
 
 def _refuse_repeats(names: Iterable[str], noun: str, source: str) -> None:
@@ -271,99 +250,3 @@ def _refuse_lookalikes(classes: list[str], source: str) -> None:
     counts = Counter(keys)
     if alike := [name for name, key in zip(classes, keys, strict=True) if counts[key] > 1]:
         raise InputError(f"{source} spells a class in several ways: {quoted(alike)}. Choose one.")
-
-
-def _without_totals(grid: _Grid) -> tuple[_Grid, np.ndarray]:
-    """The grid of real classes, and each set's stated total, or NaN."""
-    totals = np.full(len(grid.sets), np.nan)
-    # Columns named as totals go first, since the others are tested against the sum of the rest.
-    for name in sorted(grid.classes, key=lambda name: not re.match(TOTAL, name)):
-        i = grid.classes.index(name)
-        rest = np.delete(grid.values, i, axis=1)
-        if re.match(TOTAL, name) or _acts_as_total(name, grid.values[:, i], rest, grid.source):
-            totals = np.where(grid.values[:, i] > 0, grid.values[:, i], totals)
-            grid = replace(grid, values=rest, classes=[c for c in grid.classes if c != name])
-    if len(grid.classes) < 2:
-        raise InputError(f"{grid.source} needs at least 2 classes. Found {quoted(grid.classes)}.")
-    return grid, totals
-
-
-def _acts_as_total(name: str, column: np.ndarray, rest: np.ndarray, source: str) -> bool:
-    sums = np.nansum(rest, axis=1)
-    is_known = np.isfinite(column + sums) & (column + sums > 0)
-    column, sums, k = column[is_known], sums[is_known], rest.shape[1]
-    if k < 2 or len(sums) < 2 or any(_is_near(column + sums, w, k + 1).all() for w in (1, 100)):
-        return False
-    is_whole = any(_is_near(sums, whole, k).all() for whole in (1, 100))
-    if re.search(_MAYBE_TOTAL, name):
-        return is_whole or bool((column >= 0.9 * sums).all())  # a mismatch is refused later
-    if is_whole and (column > 0.1 * sums).all():
-        raise InputError(
-            f"{source}: the priors are complete without {name!r}, so it is not a class. Remove it."
-        )
-    return bool(_is_near(sums, column, k).all())
-
-
-def _is_near(sums: np.ndarray, whole: float | np.ndarray, num_classes: int) -> np.ndarray:
-    """Allows for every class having been rounded to a whole percentage."""
-    return np.abs(sums - whole) <= (min(0.005 * num_classes, 0.05) + 1e-6) * whole
-
-
-def _proportions(
-    grid: _Grid, totals: np.ndarray, wanted: list[str]
-) -> tuple[np.ndarray, list[str], list[str]]:
-    is_blank = np.isnan(grid.values)
-    values = np.where(is_blank, 0, grid.values)
-    sums, k = values.sum(axis=1), len(grid.classes)
-    is_valid = np.isfinite(sums) & (values >= 0).all(axis=1)
-    whole = _whole(values[is_valid & (sums > 0)], grid)
-    meets_total = _is_near(sums, totals, k)
-    if whole:
-        is_complete = _is_near(sums, whole, k) | (meets_total & (whole == 100))
-        is_off = ~is_complete
-    else:
-        is_complete = meets_total
-        is_off = np.isfinite(totals) & ~meets_total & ~_is_near(sums, 100, k)
-    faults = {
-        "hold a negative or infinite value. Correct it": ~is_valid,
-        "have a blank cell. Fill it in, with 0 if the set has none of that class": (
-            is_blank.any(axis=1) & ~is_complete
-        ),
-        "are all zero. Correct them, or remove the rows of that set": sums == 0,
-        f"do not sum to {whole or 'the stated total'} over the classes {quoted(grid.classes)}. "
-        "Add any missing class and remove other columns; for counts, give a Total column": is_off,
-    }
-    is_wanted = _is_wanted(pl.Series(grid.sets), wanted).to_numpy()
-    for fault, is_faulty in faults.items():
-        if faulty := list(np.compress(is_faulty & is_wanted, grid.sets)):
-            raise InputError(
-                f"{grid.source}: the priors of set {quoted(in_order(faulty))} {fault}."
-            )
-    is_usable = ~np.any(list(faults.values()), axis=0)
-    usable = {name: i for i, name in enumerate(grid.sets) if is_usable[i]}
-    sets, classes = in_order(usable), in_order(grid.classes)
-    theta = values[[usable[name] for name in sets]][:, [grid.classes.index(c) for c in classes]]
-    return theta / theta.sum(axis=1, keepdims=True), sets, classes
-
-
-def _whole(values: np.ndarray, grid: _Grid) -> int | None:
-    """What a set's values sum to: 1 for fractions, 100 for percentages, None for counts."""
-    if not values.size:
-        return None
-    sums = values.sum(axis=1)
-    is_percent = all(re.search(r"(?i)%|percent|pct", name) for name in grid.classes)
-    is_integer = ~(values % 1).any(axis=0)
-    if is_integer.all():
-        is_percent |= bool(_is_near(sums, 100, len(grid.classes)).mean() >= 0.75)
-        return 100 if is_percent else None
-    if np.median(sums) < 2:
-        return 1
-    # Counts weighted by a survey have decimals too, but do not stay near or below 100.
-    if is_percent or np.median(sums) < 150:
-        return 100
-    if counts := list(np.compress(is_integer & values.any(axis=0), grid.classes)):
-        raise InputError(
-            f"{grid.source} seems to mix counts ({quoted(counts)}) with proportions. "
-            "Keep one column for each class, all of one kind."
-        )
-    return None

@@ -54,6 +54,14 @@ def candidates(problem: Problem, settings: Settings, shift: Shift) -> list[Recip
     return [_recipe(problem, settings, method, model) for method, model in pairs]
 
 
+def shorter_runs(problem: Problem, settings: Settings, recipes: list[Recipe]) -> list[Recipe]:
+    """The same recipes at their default length, if the user asked `auto` for a longer one."""
+    default = dataclasses.replace(settings, epochs=None)
+    usual = [_recipe(problem, default, recipe.method, recipe.model) for recipe in recipes]
+    is_longer = settings.method == "auto" and recipes[0].epochs > usual[0].epochs
+    return [dataclasses.replace(recipe, suffix="-short") for recipe in usual] if is_longer else []
+
+
 def default_folds(problem: Problem, recipes: list[Recipe]) -> int:
     is_light = all(recipe.model in ("linear", "small_mlp") for recipe in recipes)
     size = len(problem.x) * max(math.prod(problem.preprocessing.shape), 256)

@@ -57,6 +57,10 @@ class Contender:
         return "+".join(trial.recipe.model_name for trial in self.trials)
 
     @property
+    def name(self) -> str:
+        return f"{self.method}-{self.model_name}{self.trials[0].recipe.suffix}"
+
+    @property
     def networks(self) -> list[keras.Model]:
         return [network for trial in self.trials for network in trial.networks]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mcmu_tf.diagnostics.shift import Shift
 from mcmu_tf.problem import Problem
-from mcmu_tf.selection.candidates import candidates, default_folds
+from mcmu_tf.selection.candidates import candidates, default_folds, shorter_runs
 from mcmu_tf.selection.contender import Contender, Labelled
 from mcmu_tf.selection.folds import holds_out_sets, make_folds
 from mcmu_tf.selection.scores import Gains, Judge
@@ -67,8 +67,15 @@ def search(
         shift.matters if settings.score_by == "auto" else settings.score_by == "proportions"
     )
     judge = Judge(problem.priors, by_proportions)
-    trials = [run_trial(problem, r, folds, judge, monitor, settings.seed) for r in recipes]
-    contenders = _contenders(trials, judge, problem.set_ids[rows])
+    rounds = [recipes]
+    if is_validated and by_proportions:
+        # This score is too noisy to stop a slow decline, so a longer run has to prove itself.
+        rounds.insert(0, shorter_runs(problem, settings, recipes))
+    trials, contenders = [], []
+    for round_ in filter(None, rounds):
+        finished = [run_trial(problem, r, folds, judge, monitor, settings.seed) for r in round_]
+        trials += finished
+        contenders += _contenders(finished, judge, problem.set_ids[rows])
     chosen = contenders[0]
     if is_validated:
         chosen = contenders[_first_unbeaten([each.gains for each in contenders], judge.noise)]
@@ -133,7 +140,7 @@ def _explain_method(settings: Settings, shift: Shift) -> str:
 
 
 def _explain_scores(contenders: list[Contender], held_out: str) -> str:
-    scores = [f"{c.method}-{c.model_name} {c.gains.mean:.4f}" for c in contenders if c.gains]
+    scores = [f"{c.name} {c.gains.mean:.4f}" for c in contenders if c.gains]
     if not scores:
         return "Nothing was held out, so the model was not validated, stopped early or calibrated."
     rule = " A later one must be clearly better to be chosen." if len(scores) > 1 else ""

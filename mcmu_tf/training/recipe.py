@@ -26,6 +26,7 @@ class Recipe:
     dropout: float
     augment: str
     precision: str
+    suffix: str = ""  # tells apart two recipes of one method and model
 
     @property
     def model_name(self) -> str:
@@ -33,7 +34,7 @@ class Recipe:
 
     @property
     def name(self) -> str:
-        return f"{self.method}-{self.model_name}"
+        return f"{self.method}-{self.model_name}{self.suffix}"
 
     def build_loss(self, priors: Priors, set_ids: np.ndarray) -> SetLoss:
         loss = loss_class(self.method)

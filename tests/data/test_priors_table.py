@@ -3,7 +3,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from mcmu_tf.data.priors_table import match_names, match_priors, read_priors
+from mcmu_tf.data.names import match_names
+from mcmu_tf.data.priors_table import match_priors, read_priors
 from mcmu_tf.errors import InputError
 
 SETS = pl.Series("area", ["NA", "007", "NA"])
