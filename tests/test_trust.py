@@ -150,10 +150,8 @@ def test_auto_is_not_fooled_by_shift():
 def test_under_shift_a_longer_run_must_beat_the_default_length():
     x, sets, _ = shifted()
     usual = MCMUClassifier(model="linear", folds=1).fit(x, sets, MANY)
-    longer = MCMUClassifier(model="linear", folds=1, epochs=usual.metrics_["epochs"] + 1)
-    np.testing.assert_array_equal(
-        longer.fit(x, sets, MANY).predict_proba(x), usual.predict_proba(x)
-    )
+    longer = MCMUClassifier(model="linear", folds=1, epochs=250).fit(x, sets, MANY)
+    np.testing.assert_array_equal(longer.predict_proba(x), usual.predict_proba(x))
     assert "blend-linear-short" in longer.report()
 
 

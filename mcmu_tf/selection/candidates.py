@@ -54,12 +54,20 @@ def candidates(problem: Problem, settings: Settings, shift: Shift) -> list[Recip
     return [_recipe(problem, settings, method, model) for method, model in pairs]
 
 
-def shorter_runs(problem: Problem, settings: Settings, recipes: list[Recipe]) -> list[Recipe]:
-    """The same recipes at their default length, if the user asked `auto` for a longer one."""
-    default = dataclasses.replace(settings, epochs=None)
-    usual = [_recipe(problem, default, recipe.method, recipe.model) for recipe in recipes]
-    is_longer = settings.method == "auto" and recipes[0].epochs > usual[0].epochs
-    return [dataclasses.replace(recipe, suffix="-short") for recipe in usual] if is_longer else []
+def short_then_long(
+    problem: Problem, settings: Settings, recipes: list[Recipe]
+) -> list[list[Recipe]]:
+    """Two rounds: every recipe for at most its default epochs, then those that asked for more."""
+    short, long = [], []
+    for recipe in recipes:
+        usual = _recipe(
+            problem, dataclasses.replace(settings, epochs=None), recipe.method, recipe.model
+        )
+        if recipe.epochs > usual.epochs:
+            long.append(recipe)
+            recipe = dataclasses.replace(usual, suffix="-short")
+        short.append(recipe)
+    return [short, long] if long else [short]
 
 
 def default_folds(problem: Problem, recipes: list[Recipe]) -> int:

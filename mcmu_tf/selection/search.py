@@ -8,7 +8,7 @@ import numpy as np
 
 from mcmu_tf.diagnostics.shift import Shift
 from mcmu_tf.problem import Problem
-from mcmu_tf.selection.candidates import candidates, default_folds, shorter_runs
+from mcmu_tf.selection.candidates import candidates, default_folds, short_then_long
 from mcmu_tf.selection.contender import Contender, Labelled
 from mcmu_tf.selection.folds import holds_out_sets, make_folds
 from mcmu_tf.selection.scores import Gains, Judge
@@ -68,11 +68,11 @@ def search(
     )
     judge = Judge(problem.priors, by_proportions)
     rounds = [recipes]
-    if is_validated and by_proportions:
+    if settings.method == "auto" and is_validated and by_proportions:
         # This score is too noisy to stop a slow decline, so a longer run has to prove itself.
-        rounds.insert(0, shorter_runs(problem, settings, recipes))
+        rounds = short_then_long(problem, settings, recipes)
     trials, contenders = [], []
-    for round_ in filter(None, rounds):
+    for round_ in rounds:
         finished = [run_trial(problem, r, folds, judge, monitor, settings.seed) for r in round_]
         trials += finished
         contenders += _contenders(finished, judge, problem.set_ids[rows])
