@@ -25,7 +25,8 @@ def task_flags(folder: Path) -> list[str]:
 
 def defaults(data: Path, work: Path) -> dict[str, list[str]]:
     letter = [f"--dataset={data}/letter.npz", "--matrix=asymmetric"]
-    return {**{task: task_flags(data / task) for task in TASKS}, "letter": letter, "digits": []}
+    drawn = {"letter": letter, "digits": [], "digits_rcm": ["--method=rcm"]}
+    return {task: task_flags(data / task) for task in TASKS} | drawn
 
 
 def longer(data: Path, work: Path) -> dict[str, list[str]]:

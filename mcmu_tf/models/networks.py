@@ -84,8 +84,8 @@ def _convolve(x: tf.Tensor, filters: int, size: int = 3, stride: int = 1) -> tf.
 
 def _convolutions(x: tf.Tensor, norm: Callable[..., layers.Layer]) -> tf.Tensor:
     """Halves the image until it is about 4 pixels a side, widening as it goes."""
-    x = layers.ReLU()(_normalise(_convolve(x, 32, size=5, stride=2), norm))
-    filters = 64
+    x = layers.ReLU()(_normalise(_convolve(x, 24, size=5, stride=2), norm))
+    filters = 48
     while max(x.shape[1:3]) > 5:
         # Pooling before the norm leaves it and the ReLU a quarter of the values.
         x = layers.MaxPooling2D(padding="same")(_convolve(x, filters))

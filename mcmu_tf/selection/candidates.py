@@ -28,11 +28,12 @@ class _Pace:
     steps: int
     least_epochs: int = 3
     most_epochs: int = 40
+    least_warmup: int = 0  # shifted images are slow to be memorised, so CCM can go on longer
     weight_decay: float = 1e-5
     ridge: float = 0.0  # further decay, for objectives that see only one row of numbers a set
 
 
-_IMAGES = _Pace(128, 3e-3, steps=3000, least_epochs=8)
+_IMAGES = _Pace(128, 8e-3, steps=3000, least_epochs=8, least_warmup=5)
 _IMAGE_BAGS = _Pace(512, 3e-3, steps=1000, least_epochs=8)
 _VECTORS = _Pace(256, 1e-2, steps=1500)
 _VECTOR_BAGS = _Pace(4096, 1e-2, steps=300, most_epochs=200, ridge=0.3)
@@ -101,6 +102,8 @@ def _recipe(problem: Problem, settings: Settings, method: str, model: str | kera
     batch_size = settings.batch_size or batch_size
     epochs = round(pace.steps * min(batch_size, num_rows) / num_rows)
     epochs = int(np.clip(epochs, pace.least_epochs, pace.most_epochs))
+    # A longer run does not warm up for longer: CCM would only memorise the sets.
+    span = min(epochs, settings.epochs or epochs)
     is_plain = settings.augment == "auto" and (is_own or model == "linear")
     recipe = Recipe(
         method=method,
@@ -112,8 +115,7 @@ def _recipe(problem: Problem, settings: Settings, method: str, model: str | kera
         weight_decay=0.0
         if is_own
         else pace.weight_decay + pace.ridge * _ridge_unit(problem.priors),
-        # A longer run does not warm up for longer: CCM would only memorise the sets.
-        warmup_epochs=math.ceil(min(epochs, settings.epochs or epochs) / 5),
+        warmup_epochs=max(math.ceil(span / 5), min(pace.least_warmup, span * 2 // 3)),
         dropout=0.0 if is_convolutional(model) else 0.1,
         augment="none" if is_plain else settings.augment,
         precision=_precision(settings.precision, model),
