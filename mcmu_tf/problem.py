@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
+import pyarrow
 
 from mcmu_tf.data.copies import find_copies
 from mcmu_tf.data.images import ImageFolder
@@ -56,6 +57,8 @@ class Problem:
             classes, names = priors.class_names, load_tagged(examples, labels, "label")[1]
             ids = match_names(names, classes, noun="label", source=examples.source)
             priors = Priors.from_set_ids(np.eye(len(classes)), ids, classes, classes)
+        del examples
+        pyarrow.default_memory_pool().release_unused()  # it would keep a table's text for good
         return cls(compact, ids, priors, preprocessing, notes)
 
     @cached_property
