@@ -56,7 +56,7 @@ def _predictions(request: Request) -> Iterator["pl.DataFrame"]:
         if isinstance(chunk, ImageFolder):
             id_column, skipped = id_column or PATH_COLUMN, chunk.skipped
             if request.set_column or request.priors:
-                chunk.grouped(strict=True)
+                chunk.grouped(strict=True)  # refuses loose images, which would lose their rows
         probabilities = classifier.predict_proba(
             chunk, class_prior=class_prior, set_ids=request.set_column, priors=request.priors
         )

@@ -120,11 +120,8 @@ def _importance(
     def probabilities(x: np.ndarray) -> np.ndarray:
         return scipy.special.softmax(run_in_batches(head, x), axis=1)
 
-    parts, original, shuffled = (
-        problem.preprocessing.parts,
-        probabilities(sample),
-        rng.permutation(sample),
-    )
+    parts = problem.preprocessing.parts
+    original, shuffled = probabilities(sample), rng.permutation(sample)
     moved = []
     for index, name in enumerate(parts.names):
         changed = probabilities(np.where(parts.of_compact == index, shuffled, sample))

@@ -59,11 +59,10 @@ def short_then_long(
     problem: Problem, settings: Settings, recipes: list[Recipe]
 ) -> list[list[Recipe]]:
     """Two rounds: every recipe for at most its default epochs, then those that asked for more."""
+    default_length = dataclasses.replace(settings, epochs=None)
     short, long = [], []
     for recipe in recipes:
-        usual = _recipe(
-            problem, dataclasses.replace(settings, epochs=None), recipe.method, recipe.model
-        )
+        usual = _recipe(problem, default_length, recipe.method, recipe.model)
         if recipe.epochs > usual.epochs:
             long.append(recipe)
             recipe = dataclasses.replace(usual, suffix="-short")
@@ -104,6 +103,7 @@ def _recipe(problem: Problem, settings: Settings, method: str, model: str | kera
     epochs = int(np.clip(epochs, pace.least_epochs, pace.most_epochs))
     # A longer run does not warm up for longer: CCM would only memorise the sets.
     span = min(epochs, settings.epochs or epochs)
+    weight_decay = pace.weight_decay + pace.ridge * _ridge_unit(problem.priors)
     is_plain = settings.augment == "auto" and (is_own or model == "linear")
     recipe = Recipe(
         method=method,
@@ -112,9 +112,7 @@ def _recipe(problem: Problem, settings: Settings, method: str, model: str | kera
         batch_size=batch_size,
         learning_rate=1e-3 if is_own else pace.learning_rate,
         schedule=settings.schedule,
-        weight_decay=0.0
-        if is_own
-        else pace.weight_decay + pace.ridge * _ridge_unit(problem.priors),
+        weight_decay=0.0 if is_own else weight_decay,
         warmup_epochs=max(math.ceil(span / 5), min(pace.least_warmup, span * 2 // 3)),
         dropout=0.0 if is_convolutional(model) else 0.1,
         augment="none" if is_plain else settings.augment,

@@ -32,11 +32,17 @@ def holds_out_sets(problem: Problem, shift: Shift, *, needs_bags: bool) -> bool:
 def make_folds(problem: Problem, count: int, *, by_set: bool, seed: int) -> list[Fold]:
     """`count` folds that hold each row out once; 1 holds out a small part, and 0 nothing."""
     rows = np.arange(len(problem.x), dtype=np.int32)
+    unguarded = [Fold(rows, rows[:0])]
     if count == 0:
-        return [Fold(rows, rows[:0])]
+        return unguarded
     _, units = np.unique(problem.set_ids if by_set else problem.sources, return_inverse=True)
     num_units = int(units.max()) + 1
-    parts = count if count > 1 else 5 if by_set and num_units < 100 else _single_parts(len(rows))
+    if count > 1:
+        parts = count
+    elif by_set and num_units < 100:
+        parts = 5  # a tenth of so few sets would be too few to judge by
+    else:
+        parts = _single_parts(len(rows))
     parts = min(parts, num_units)
     part_of_row = np.random.default_rng(seed).permutation(num_units)[units] % parts
     folds = []
@@ -45,9 +51,7 @@ def make_folds(problem: Problem, count: int, *, by_set: bool, seed: int) -> list
         # A copy of a held-out row may sit in another set.
         train = rows[~np.isin(problem.sources, problem.sources[held_out])]
         folds.append(Fold(train, held_out))
-    return [fold for fold in folds if len(fold.train) >= 2] or make_folds(
-        problem, 0, by_set=by_set, seed=seed
-    )
+    return [fold for fold in folds if len(fold.train) >= 2] or unguarded
 
 
 def _single_parts(num_rows: int) -> int:

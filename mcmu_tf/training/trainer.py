@@ -91,9 +91,8 @@ class Trainer:
             loss = float(np.mean([self._run_stack(run.stacks) for _ in range(self.shape.stacks)]))
             run.losses.append(loss)
             run.is_finished = not (np.isfinite(loss) and self.loss.end_epoch(loss))
-        if not all(
-            np.isfinite(values).all() for values in [np.array(run.losses), *self.weights(run)]
-        ):
+        has_finite_weights = all(np.isfinite(weight).all() for weight in self.weights(run))
+        if not (has_finite_weights and np.isfinite(run.losses).all()):
             raise DivergedError(
                 f"Training diverged by epoch {len(run.losses)}: the loss or the weights are no "
                 f"longer finite. Try a learning rate below {self.recipe.learning_rate:g}."
