@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import os
-import tempfile
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from mcmu_tf.drafts import replacing
 from mcmu_tf.errors import InputError
 from mcmu_tf.priors import Priors
 from mcmu_tf.versions import latest_version
@@ -42,12 +42,10 @@ def save(saved: Saved, path: str | os.PathLike[str]) -> None:
     }
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".writing-", dir=target.parent) as folder:
-            draft = Path(folder, FILE_NAME)
+        with replacing(target) as draft:
             saved.model.save(draft)
             with zipfile.ZipFile(draft, "a") as file:
                 file.writestr(_ENTRY, json.dumps(entry, default=lambda v: np.asarray(v).tolist()))
-            draft.replace(target)
     except OSError as error:
         raise InputError(f"Cannot write {target}: {error.strerror or error}.") from None
 

@@ -8,7 +8,12 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from mcmu_tf.errors import InputError
+import filelock
+
+from mcmu_tf.drafts import flush
+from mcmu_tf.errors import unwritable_explained
+
+_DRAFT_PREFIX = ".unfinished-"
 
 
 @dataclasses.dataclass
@@ -23,22 +28,18 @@ def new_version(base_path: str | os.PathLike[str]) -> Iterator[Version]:
     Serving loads a numbered folder as soon as it sees one, so the number comes last.
     """
     base = Path(base_path)
-    draft = base / f".unfinished-{uuid.uuid4().hex[:12]}"
+    draft = base / f"{_DRAFT_PREFIX}{uuid.uuid4().hex[:12]}"
     is_new = not os.path.lexists(base)
     try:
-        draft.mkdir(parents=True)
-        version = Version(draft)
-        yield version
-        version.folder = _publish(draft, base)
-    except BrokenPipeError:  # of the terminal's output, which is no fault of the folder
-        raise
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to {base}: {error.strerror or error}. "
-            "Choose a folder that is writable and has room."
-        ) from None
+        with unwritable_explained(base):
+            base.mkdir(parents=True, exist_ok=True)
+            _remove_abandoned_drafts(base)
+            with _owning(draft):
+                draft.mkdir()
+                version = Version(draft)
+                yield version
+                version.folder = _publish(draft, base)
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
         if is_new:
             with contextlib.suppress(OSError):
                 base.rmdir()
@@ -49,7 +50,30 @@ def latest_version(base: Path) -> Path | None:
     return max(numbered, key=lambda path: int(path.name), default=None)
 
 
+@contextlib.contextmanager
+def _owning(draft: Path) -> Iterator[None]:
+    """Holds the draft's lock, which the system frees if we are killed; then removes both."""
+    lock = draft.with_suffix(".lock")
+    held = filelock.FileLock(lock)
+    held.acquire(blocking=False)
+    try:
+        yield
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+        held.release()
+        lock.unlink(missing_ok=True)
+
+
+def _remove_abandoned_drafts(base: Path) -> None:
+    for draft in base.glob(f"{_DRAFT_PREFIX}*/"):
+        # Its lock is held if its run is alive, and out of reach if that run is another user's.
+        with contextlib.suppress(OSError), _owning(draft):
+            pass
+
+
 def _publish(draft: Path, base: Path) -> Path:
+    for file in filter(Path.is_file, draft.rglob("*")):
+        flush(file)
     while True:
         latest = latest_version(base)
         target = base / str(int(latest.name) + 1 if latest else 1)

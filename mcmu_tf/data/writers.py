@@ -1,7 +1,6 @@
 """Streams a table to a file that appears whole or not at all."""
 
 import os
-import tempfile
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import BinaryIO
 import polars as pl
 import pyarrow.parquet
 
+from mcmu_tf.drafts import replacing
 from mcmu_tf.errors import InputError, quoted
 
 _SUFFIXES = (".csv", ".tsv", ".parquet")
@@ -28,23 +28,15 @@ def write_table(chunks: Iterable[pl.DataFrame], path: str | os.PathLike[str]) ->
             raise InputError(
                 f"Cannot write {path}: it is a folder or read-only. Choose another name."
             )
-        # A file made inside a temporary folder has normal permissions; a temporary file does not.
-        with tempfile.TemporaryDirectory(prefix=".writing-", dir=target.parent) as folder:
-            draft = Path(folder, target.name)
-            with draft.open("wb") as file:
-                if suffix == ".parquet":
-                    rows = _write_parquet(chunks, file)
-                else:
-                    rows = _write_text(chunks, file, "\t" if suffix == ".tsv" else ",")
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            draft.replace(target)
+        with replacing(target) as draft, draft.open("wb") as file:
+            if suffix == ".parquet":
+                return _write_parquet(chunks, file)
+            return _write_text(chunks, file, "\t" if suffix == ".tsv" else ",")
     except OSError as error:
         raise InputError(
             f"Cannot write {path}: {error.strerror or error}. "
             "Choose a folder that exists, is writable and has room."
         ) from None
-    return rows
 
 
 def _write_parquet(chunks: Iterable[pl.DataFrame], file: BinaryIO) -> int:
