@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mcmu_tf import limits
 from mcmu_tf.errors import InputError, quoted
 
 _SUM_TOLERANCE = 0.011  # lets through thirds written as 0.33
@@ -37,7 +38,7 @@ class Priors:
         self.sizes = np.asarray(sizes)
         self._check_sizes()
         self._check_proportions()
-        self.theta /= self.theta.sum(axis=1, keepdims=True)
+        self.theta = self.theta / self.theta.sum(axis=1, keepdims=True)
         self.rho = self.sizes / self.sizes.sum()
         self.pi = self.rho @ self.theta
         self._check_rank()
@@ -142,7 +143,7 @@ def as_set_ids(set_ids: ArrayLike, num_sets: int) -> np.ndarray:
 
 def _as_matrix(theta: ArrayLike) -> np.ndarray:
     try:
-        matrix = np.array(theta, dtype=np.float64)
+        matrix = np.asarray(theta, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"The priors must be a matrix of numbers: {error}") from None
     if matrix.ndim != 2 or min(matrix.shape) < 2:
@@ -150,6 +151,7 @@ def _as_matrix(theta: ArrayLike) -> np.ndarray:
             "The priors must have a row for each set and a column for each class, at least 2 of "
             f"each. Received shape {matrix.shape}."
         )
+    limits.check_priors(len(matrix), matrix.shape[1], "the priors")
     return matrix
 
 

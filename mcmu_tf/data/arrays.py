@@ -1,6 +1,7 @@
 """Examples as one numeric array, from memory or from an `.npz` file."""
 
 import dataclasses
+import math
 import os
 import zipfile
 import zlib
@@ -12,6 +13,7 @@ import pandas as pd
 import polars as pl
 from numpy.typing import ArrayLike
 
+from mcmu_tf import limits
 from mcmu_tf.data.cells import as_text
 from mcmu_tf.data.tables import as_table
 from mcmu_tf.errors import InputError, quoted
@@ -58,8 +60,11 @@ def as_arrays(values: ArrayLike, source: str = "the array") -> Arrays:
     """Checks that `values` are finite numbers. Bytes stay bytes; all else becomes float32."""
     try:
         x = np.asarray(values)
+        limits.VALUES.check(math.prod(x.shape[1:]), source)
         with np.errstate(over="ignore"):
             x = x if x.dtype == np.uint8 else x.astype(np.float32, casting="same_kind", copy=False)
+    except InputError:
+        raise
     except (TypeError, ValueError):
         raise InputError(
             f"Expected only numbers, in equal rows, in {source}. For text, pass a table."

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from mcmu_tf import limits
 from mcmu_tf.data.cells import (
     DATE_LIKE,
     as_iso,
@@ -50,10 +51,12 @@ def choose_columns(
     keep: Sequence[str] = (),
     drop: Sequence[str] = (),
     reserved: Mapping[str, str] = {},
+    length: int = 0,
 ) -> tuple[list[Column], dict[str, str]]:
     """The features, in order of name, and the reason for leaving out each other column.
 
     `keep` names the only features and overrides the default exclusions, but not `reserved`.
+    If `table` is a sample, `length` is the number of rows in the whole.
     """
     headers = sorted(table.frame.columns, key=lambda name: (header_key(name), name))
     kept = {table.find(name) for name in keep}
@@ -62,7 +65,8 @@ def choose_columns(
     }
     reasons |= {table.find(name): "dropped on request" for name in drop}
     reasons |= {header: why for name, why in reserved.items() for header in table.matches(name)}
-    columns = []
+    limits.COLUMNS.check(len(headers) - len(reasons), table.source)
+    columns, length = [], length or len(table)
     for name in headers:
         if name in reasons:
             continue
@@ -71,7 +75,7 @@ def choose_columns(
             continue
         column = _describe(table, name)
         values = _parse(table, column)
-        if not kept and (reason := _unfit_values(column, values, np.asarray(set_ids))):
+        if not kept and (reason := _unfit_values(column, values, np.asarray(set_ids), length)):
             reasons[name] = reason
         else:
             columns.append(column)
@@ -206,7 +210,9 @@ def _unfit_cells(cells: pl.Series) -> str | None:
     return None
 
 
-def _unfit_values(column: Column, values: pl.Series, set_ids: np.ndarray) -> str | None:
+def _unfit_values(
+    column: Column, values: pl.Series, set_ids: np.ndarray, length: int
+) -> str | None:
     if column.kind == "category":
         values = values.str.to_lowercase()
     present = values.drop_nulls()
@@ -215,7 +221,7 @@ def _unfit_values(column: Column, values: pl.Series, set_ids: np.ndarray) -> str
         return "is empty"
     if len(distinct) == 1 and not values.has_nulls():
         return "is the same in every row"
-    if column.kind == "number" and len(distinct) == len(values) and _is_numbering(distinct):
+    if column.kind == "number" and len(distinct) == len(values) and _is_numbering(distinct, length):
         return "identifies rows"
     if column.kind == "category" and len(present) >= _ENOUGH_ROWS:
         share = len(distinct) / len(present)
@@ -228,14 +234,14 @@ def _unfit_values(column: Column, values: pl.Series, set_ids: np.ndarray) -> str
     return None
 
 
-def _is_numbering(distinct: pl.Series) -> bool:
+def _is_numbering(distinct: pl.Series, length: int) -> bool:
     """Whether distinct numbers are integers packed more tightly than measurements would be."""
     numbers = distinct.to_numpy()
     if (numbers % 1).any():
         return False
     span = np.ptp(numbers) + 1
     if len(numbers) >= _ENOUGH_ROWS:
-        return bool(span <= 2 * len(numbers))
+        return bool(span <= 2 * length)
     return bool(len(numbers) >= 10 and span == len(numbers) and numbers.min() in (0, 1))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
+from mcmu_tf import limits
 from mcmu_tf.data.cells import as_text, is_missing, to_numbers
 from mcmu_tf.data.columns import ID_NAME, number_fault
 from mcmu_tf.data.names import TOTAL, among, fold, in_order, look_up, match_names, zeros_hint
@@ -19,7 +20,7 @@ from mcmu_tf.data.tables import UNNAMED, Table, as_table, read_table
 from mcmu_tf.errors import InputError, quoted
 from mcmu_tf.priors import Priors
 
-PriorsSource: TypeAlias = str | os.PathLike | pd.DataFrame | pl.DataFrame | Mapping
+PriorsSource: TypeAlias = str | os.PathLike | pd.DataFrame | pl.DataFrame | Table | Mapping
 
 _YEAR_NAME = r"(?i)(^|[ _])year$"
 _CODE_NAME = r"(?i)(^|[ _])(code|fips|geoid)$"
@@ -58,7 +59,9 @@ def read_priors(
 
     Every set in `sets` must have usable priors. Any other set is kept if it has them.
     """
-    wanted = as_text(sets).drop_nulls().unique().sort().to_list()
+    distinct = as_text(sets.unique()).drop_nulls().unique()
+    limits.SETS.check(len(distinct), rows_source)
+    wanted = distinct.sort().to_list()
     table = _load(priors)
     header = _find_set_column(table, wanted, set_column or sets.name)
     names = table.text(header)
@@ -70,6 +73,8 @@ def read_priors(
 
 
 def _load(priors: PriorsSource) -> Table:
+    if isinstance(priors, Table):
+        return priors
     if isinstance(priors, str | os.PathLike):
         return read_table(priors, allow_total=True)
     if isinstance(priors, Mapping) and all(isinstance(row, Mapping) for row in priors.values()):
@@ -131,6 +136,7 @@ def _read_grid(table: Table, set_header: str, names: pl.Series, is_wanted: pl.Se
     headers = [name for name in headers if name != class_header and _holds_values(table, name)]
     if class_header:
         return _from_long(table, class_header, headers, names, is_wanted)
+    limits.check_priors(len(table), len(headers), table.source)
     if len(headers) < 2:
         raise InputError(
             f"{table.source} needs a column of numbers for each of at least 2 classes, or the "
@@ -234,6 +240,7 @@ def _from_long(
     sets, set_ids = np.unique(rows["set"].to_numpy(), return_inverse=True)
     classes, class_ids = np.unique(rows["class"].to_numpy(), return_inverse=True)
     _refuse_lookalikes(list(classes), table.source)
+    limits.check_priors(len(sets), len(classes), table.source)
     grid = np.zeros((len(sets), len(classes)))
     grid[set_ids, class_ids] = rows["value"].to_numpy()
     return Grid(grid, list(sets), list(classes), table.source)

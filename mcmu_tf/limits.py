@@ -1,0 +1,32 @@
+"""The largest problems that are taken on. Each limit is checked before what it would allocate."""
+
+import dataclasses
+
+from mcmu_tf.errors import InputError
+
+
+@dataclasses.dataclass(frozen=True)
+class Limit:
+    most: int
+    noun: str
+    remedy: str
+
+    def check(self, count: int, source: str) -> None:
+        if count > self.most:
+            raise InputError(
+                f"Too many {self.noun} in {source}: {count:,}, where the limit is {self.most:,}. "
+                f"{self.remedy}"
+            )
+
+
+CLASSES = Limit(2_000, "classes", "Merge rare classes, or check that sets are rows, not columns.")
+SETS = Limit(2_000_000, "sets", "Merge sets, or check that the set column is not a row id.")
+PRIORS = Limit(10**8, "priors (sets × classes)", "Merge sets or classes.")
+COLUMNS = Limit(5_000, "columns to learn from", "Choose some, or pass the numbers as an array.")
+VALUES = Limit(2**22, "values an example", "Shrink the examples: images to 1,024 pixels a side.")
+
+
+def check_priors(num_sets: int, num_classes: int, source: str) -> None:
+    CLASSES.check(num_classes, source)
+    SETS.check(num_sets, source)
+    PRIORS.check(num_sets * num_classes, source)
