@@ -3,27 +3,47 @@
 import numpy as np
 import polars as pl
 
+from mcmu_tf.data.spool import Compact, pieces
+
 _CHANCE = 1e-4
 _WIDE = 64  # values in a row; with more, equal rows are never chance
+_SAMPLE_ROWS = 250_000
 
 
-def find_copies(x: np.ndarray) -> np.ndarray:
+def find_copies(x: Compact) -> np.ndarray:
     """For each row, the index of the first row that it is a copy of, or else its own.
 
     Equal rows are not copies when their values are so common that different people, say,
     would be expected to share them.
     """
-    flat = np.ascontiguousarray(x.reshape(len(x), -1))
-    as_bytes = flat.view(f"S{flat.shape[1] * flat.itemsize}").ravel()
-    hashes = pl.Series(as_bytes).hash().to_numpy()
+    hashes = np.concatenate([_hashes(piece) for piece in pieces(x)])
     _, first, group = np.unique(hashes, return_index=True, return_inverse=True)
     sources = first[group]
     repeats = np.flatnonzero(sources != np.arange(len(x)))
-    if flat.shape[1] <= _WIDE and len(repeats):
-        expected_twins = np.full(len(repeats), float(len(x)))
-        for column in flat.T:
-            values, counts = np.unique(column, return_counts=True)
-            expected_twins *= counts[values.searchsorted(column[repeats])] / len(x)
-        by_chance = repeats[expected_twins > _CHANCE]
+    if x[0].size <= _WIDE and len(repeats):
+        by_chance = repeats[_expected_twins(x, repeats) > _CHANCE]
         sources[by_chance] = by_chance
     return sources
+
+
+def _hashes(x: np.ndarray) -> np.ndarray:
+    flat = np.ascontiguousarray(_flat(x))
+    return pl.Series(flat.view(f"S{flat[0].nbytes}").ravel()).hash().to_numpy()
+
+
+def _expected_twins(x: Compact, rows: np.ndarray) -> np.ndarray:
+    """How many equals each of `rows` would have if the columns were independent."""
+    sample = _flat(x[:: len(x) // _SAMPLE_ROWS + 1])
+    tallies = [np.unique(column, return_counts=True) for column in sample.T]
+    expected = []
+    for piece in pieces(x, rows):
+        twins = np.full(len(piece), float(len(x)))
+        for column, (values, counts) in zip(_flat(piece).T, tallies, strict=True):
+            nearest = values.searchsorted(column).clip(max=len(values) - 1)
+            twins *= np.where(values[nearest] == column, counts[nearest], 0) / len(sample)
+        expected.append(twins)
+    return np.concatenate(expected)
+
+
+def _flat(x: np.ndarray) -> np.ndarray:
+    return x.reshape(len(x), -1)

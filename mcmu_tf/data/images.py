@@ -27,6 +27,10 @@ class ImageFolder:
     def __len__(self) -> int:
         return len(self.paths)
 
+    @property
+    def notes(self) -> list[str]:
+        return [f"Skipped {self.skipped:,} stray file(s) in {self.source}."] if self.skipped else []
+
     def text(self, name: str) -> pl.Series:
         """Each image's path if `name` is "path"; for any other name, its subfolder."""
         if name == PATH_COLUMN:
@@ -60,6 +64,10 @@ class ImageFolder:
             ) from None
 
 
+def holds_images(folder: Path) -> bool:
+    return any(_is_image(path.relative_to(folder)) for path in folder.rglob("*"))
+
+
 def read_folder(folder: str | os.PathLike[str]) -> ImageFolder:
     def refuse(error: OSError) -> None:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.")
@@ -69,11 +77,11 @@ def read_folder(folder: str | os.PathLike[str]) -> ImageFolder:
         for parent, _, names in os.walk(folder, onerror=refuse, followlinks=True)
         for name in names
     )
-    images = [
-        path
-        for path in files
-        if path.suffix.lower() in _SUFFIXES and not any(part[0] == "." for part in path.parts)
-    ]
+    images = list(filter(_is_image, files))
     if not images:
         raise InputError(f"{folder} holds no images. Expected {', '.join(_FORMATS)} files.")
     return ImageFolder(str(folder), images, len(files) - len(images))
+
+
+def _is_image(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES and not any(part[0] == "." for part in path.parts)

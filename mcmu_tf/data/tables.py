@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -72,6 +72,11 @@ class Table:
         """Names a row of `frame` for a message: `rows.csv, line 12`."""
         return f"{self.source}, {self.locate(self.first_row + row)}"
 
+    def chunks(self) -> Iterator["Table"]:
+        for start in range(0, len(self), _CHUNK_ROWS):
+            frame = self.frame.slice(start, _CHUNK_ROWS)
+            yield replace(self, frame=frame, first_row=self.first_row + start)
+
     def matches(self, name: str) -> list[str]:
         """The header `name`, or else those that differ only in case, spaces and underscores."""
         if name in self.frame.columns:
@@ -132,6 +137,22 @@ def read_chunks(path: str | os.PathLike[str]) -> Iterator[Table]:
         _refuse_total(chunk)
 
 
+def read_shard(path: Path) -> Iterator[Table]:
+    """Reads one of the files that a program has cut a table into. It may have no rows."""
+    return _read(path, allow_empty=True)
+
+
+def stacked(frames: Iterable[pl.DataFrame], source: str) -> pl.DataFrame:
+    """One below another. Files may store a column in different types, such as Int32 and Int64."""
+    try:
+        return pl.concat(frames, how="vertical_relaxed")
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).partition("\n")[0][:200]
+        raise InputError(
+            f"The files in {source} disagree on a column's type ({cause}). Export them together."
+        ) from None
+
+
 def as_table(frame: pd.DataFrame | pl.DataFrame, source: str = "the DataFrame") -> Table:
     """Takes a DataFrame's columns, and every one of its rows."""
     names = _names([str(name) for name in frame.columns], source)
@@ -143,7 +164,7 @@ def as_table(frame: pd.DataFrame | pl.DataFrame, source: str = "the DataFrame") 
     return Table(frame, source, Sample(frame, ""), lambda row: f"row {row} (counting from 0)")
 
 
-def _read(path: Path) -> Iterator[Table]:
+def _read(path: Path, *, allow_empty: bool = False) -> Iterator[Table]:
     with _explained(path):
         sheet = _open(path)
         names = _names(sheet.header, sheet.source)
@@ -156,7 +177,7 @@ def _read(path: Path) -> Iterator[Table]:
             padding = [n for n in names if n.startswith(UNNAMED) and not sample.frame[n].count()]
             yield Table(frame.drop(padding), sheet.source, sample, sheet.locate, first_row)
             first_row += len(frame)
-        if not first_row:
+        if not (first_row or allow_empty):
             raise InputError(f"{sheet.source} has a header but no rows. Export it again.")
 
 
