@@ -19,7 +19,7 @@ from mcmu_tf.adjust import class_prior_offset, set_offsets
 from mcmu_tf.data.names import match_names
 from mcmu_tf.data.sources import load_chunks, load_tagged
 from mcmu_tf.diagnostics.verdict import Diagnosis
-from mcmu_tf.errors import InputError
+from mcmu_tf.errors import DivergedError, InputError
 from mcmu_tf.evaluation import Evaluation
 from mcmu_tf.models.inference import HEAD, compact_examples, run_in_batches
 from mcmu_tf.models.preprocessing import encode_like
@@ -29,7 +29,10 @@ from mcmu_tf.report.page import render
 from mcmu_tf.selection.contender import Labelled
 from mcmu_tf.selection.scores import Judge
 from mcmu_tf.selection.search import search
+from mcmu_tf.selection.trial import Harness, Trial
 from mcmu_tf.settings import Settings, check_options
+from mcmu_tf.training.checkpoints import Checkpoints, discard
+from mcmu_tf.training.cluster import find_cluster
 from mcmu_tf.training.monitor import Monitor
 
 
@@ -42,6 +45,7 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
     Args:
         verbose: print the check's verdict, a progress bar, and what was chosen.
         log_dir: where to write TensorBoard scalars.
+        checkpoint_dir: where to keep checkpoints, which the same `fit` resumes from.
 
     Wherever a method takes `x`, it may be an array, a pandas or polars DataFrame, a
     `tf.data.Dataset`, or the path of a table, an `.npz` file or a folder of images. Sets and
@@ -57,6 +61,7 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
 
     verbose: bool = False
     log_dir: str | os.PathLike[str] | None = None
+    checkpoint_dir: str | os.PathLike[str] | None = None
 
     def check(self, x: Any, set_ids: Any = None, priors: Any = None, **labels: Any) -> Diagnosis:
         """Says whether the problem is learnable, without training. Takes what `fit` takes."""
@@ -84,11 +89,21 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
 
         A column that any of these three names, or else one called "label", is never a feature.
         """
+        check_options(self)
+        cluster = find_cluster(self.distribute)
         problem, diagnosis, validation, test = self._diagnose(
             x, set_ids, priors, labels, validation_data, test_data
         )
-        monitor, start = Monitor(self.verbose, self.log_dir), time.perf_counter()
-        found = search(problem, self, diagnosis.shift, validation, monitor)
+        monitor = Monitor(self.verbose, self.log_dir if cluster.is_chief else None)
+        checkpoints = Checkpoints(self.checkpoint_dir, cluster, monitor.say)
+        harness = Harness(cluster, monitor, checkpoints, test.x if test else None, self.test_epochs)
+        start = time.perf_counter()
+        self._checkpoint_folders = checkpoints.used
+        try:
+            found = search(problem, self, diagnosis.shift, validation, harness)
+        except DivergedError:
+            self.discard_checkpoints()  # going on would only diverge again
+            raise
         seconds = time.perf_counter() - start
 
         self.model_ = found.chosen.build_model(problem)
@@ -98,6 +113,8 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
         evaluation = Evaluation.of(run_in_batches(head, test.x), test.labels) if test else None
         if evaluation:
             self.metrics_ |= {"test_accuracy": evaluation.accuracy, "test_nll": evaluation.nll}
+        if test and self.test_epochs:
+            self.metrics_ |= _by_epoch(found.chosen.trials[-1], test.labels, self.metrics_)
         self._facts = Facts.gather(problem, diagnosis, found, head, evaluation)
         self.metrics_["verdict"] = self._facts.level
         monitor.say("\n".join([*found.reasons, f"Verdict: {self._facts.headline}"]))
@@ -172,6 +189,10 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
             self.export_into(version.folder)
         return version.folder
 
+    def discard_checkpoints(self) -> None:
+        """Deletes the last `fit`'s checkpoints. Call it once the model is safely saved."""
+        discard(getattr(self, "_checkpoint_folders", ()))
+
     def export_into(self, folder: Path) -> None:
         """Writes a version's files: the SavedModel, `model.keras`, the metrics and the report."""
         export.write_saved_model(self.model_, self.priors_.class_names, folder)
@@ -214,6 +235,18 @@ def _labelled(problem: Problem, pair: tuple[Any, Any] | None) -> Labelled | None
     examples, names = load_tagged(*pair, "label")
     labels = match_names(names, problem.priors.class_names, noun="label", source=examples.source)
     return Labelled(encode_like(problem.preprocessing.encoder, problem.x, examples), labels)
+
+
+def _by_epoch(trial: Trial, labels: np.ndarray, metrics: dict[str, Any]) -> dict[str, Any]:
+    """The paper's measure: the mean over the last epochs, or the final accuracy after a stop."""
+    curve = [
+        {"epoch": g.epoch, "seconds": g.seconds, "accuracy": float(np.mean(g.classes == labels))}
+        for g in trial.glimpses
+    ]
+    ran_to_the_end = trial.curve.kept_epoch == trial.recipe.epochs
+    accuracies = [point["accuracy"] for point in curve]
+    mean = float(np.mean(accuracies)) if ran_to_the_end else metrics["test_accuracy"]
+    return {"mean_test_accuracy": mean, "test_curve": curve}
 
 
 def _typed(names: Sequence[str]) -> np.ndarray:

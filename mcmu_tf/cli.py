@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -29,6 +30,7 @@ _PRESET_HOMES = (Path(__file__).parent, Path(__file__).parent.parent)
 
 def run(usage: str, command: Callable[..., None], *classes: type) -> None:
     """Calls `command` with an instance of each dataclass, filled in from the command line."""
+    signal.signal(signal.SIGTERM, _interrupt)
     try:
         options = parse(usage, sys.argv[1:], classes)
         _import_tensorflow_quietly()
@@ -37,9 +39,14 @@ def run(usage: str, command: Callable[..., None], *classes: type) -> None:
         sys.exit(f"Error: {error}")
     except BrokenPipeError:
         sys.exit("Stopped: nothing is reading the output.")
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         print("\nInterrupted.", file=sys.stderr)
-        sys.exit(130)
+        sys.exit(128 + (interrupt.args or [signal.SIGINT])[0])
+
+
+def _interrupt(number: int, frame: object) -> None:
+    """Lets SIGTERM clean up as Ctrl-C does."""
+    raise KeyboardInterrupt(number)
 
 
 def parse(usage: str, arguments: Sequence[str], classes: Sequence[type]) -> list[Any]:
@@ -79,12 +86,17 @@ def as_flagfile(*options: Any) -> str:
     return "".join(lines)
 
 
+def find_preset(path: str) -> Path | None:
+    """A file such as flags/paper.cfg: in the working directory, or else among our own."""
+    return next((home / path for home in (Path(), *_PRESET_HOMES) if (home / path).exists()), None)
+
+
 def _help(field: dataclasses.Field) -> str:
     choices = field.metadata["choices"]
     text = field.metadata["help"] + (f" One of: {', '.join(choices)}." if choices else "")
     shown = (
         ""
-        if field.default is None or field.metadata["kind"] in (list, bool)
+        if field.default is None or field.default is False or field.default == ()
         else f"={field.default}"
     )
     return f"--{field.name}{shown}\n{flags.text_wrap(text, 96, '    ')}"
@@ -94,11 +106,9 @@ def _with_presets_found(arguments: Sequence[str]) -> Iterator[str]:
     """Lets `--flagfile=flags/paper.cfg` work outside a checkout."""
     for previous, argument in zip(["", *arguments], arguments, strict=False):
         prefix = "--flagfile=" if argument.startswith("--flagfile=") else ""
-        path = Path(argument.removeprefix(prefix))
-        if (prefix or previous == "--flagfile") and path.parent == Path("flags"):
-            homes = (Path(), *_PRESET_HOMES)
-            path = next((home / path for home in homes if (home / path).exists()), path)
-            argument = f"{prefix}{path}"
+        path = argument.removeprefix(prefix)
+        if (prefix or previous == "--flagfile") and Path(path).parent == Path("flags"):
+            argument = f"{prefix}{find_preset(path) or path}"
         yield argument
 
 

@@ -5,21 +5,23 @@ python -m mcmu_tf.main --dataset=mnist --matrix=random --method=rcm
 """
 
 import dataclasses
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from mcmu_tf import cli, versions
 from mcmu_tf.errors import InputError
+from mcmu_tf.experiments.drawing import Drawing
 from mcmu_tf.settings import Settings, option
 
 
 @dataclasses.dataclass(frozen=True)
-class Job:
+class Job(Drawing):
     """What to train on, and where the result goes."""
 
     data: str | None = option(
         None,
-        "Your rows: a table, an .npz file, or a folder with a subfolder of images a set.",
+        "Your rows: a table, a folder of Parquet files, an .npz, or a subfolder of images a set.",
         Path,
     )
     priors: str | None = option(None, "A table of each set's class proportions or counts.", Path)
@@ -29,15 +31,6 @@ class Job:
     validation_data: str | None = option(
         None, "A few labelled rows to select and calibrate by.", Path
     )
-    dataset: str = option(
-        "digits", "Without --data, what to draw sets from: digits, a TFDS name or an .npz."
-    )
-    matrix: str = option(
-        "asymmetric", "The drawn sets' priors.", choices=("symmetric", "asymmetric", "random")
-    )
-    num_sets: int | None = option(
-        None, "Sets to draw; by default, one for each class.", int, least=2
-    )
     check_only: bool = option(False, "Say whether the problem is learnable, and stop.", bool)
     output_dir: str | None = option(
         None, "The TF Serving base path; by default saved_models/<name of the data>.", Path
@@ -46,23 +39,33 @@ class Job:
 
 def train(job: Job, settings: Settings) -> None:
     from mcmu_tf.classifier import MCMUClassifier
+    from mcmu_tf.training.cluster import find_cluster
 
+    cluster = find_cluster(settings.distribute)
     classifier = MCMUClassifier(**dataclasses.asdict(settings), verbose=True)
     read = _drawn_sets if job.data is None else _own_files
     if job.check_only:
         classifier.check(**read(job, settings))
         return
+    if not cluster.is_chief:
+        classifier.fit(**read(job, settings))
+        cluster.from_chief()  # leaving before it has exported would look like a failure
+        return
     name = Path(job.data or job.dataset).absolute().stem.replace(":", "_")
-    with versions.new_version(job.output_dir or Path("saved_models", name)) as version:
-        classifier.set_params(log_dir=version.folder / "logs").fit(**read(job, settings))
+    base = Path(job.output_dir or Path("saved_models", name))
+    with versions.new_version(base) as version:
+        classifier.set_params(log_dir=version.folder / "logs", checkpoint_dir=base)
+        classifier.fit(**read(job, settings))
         classifier.export_into(version.folder)
         (version.folder / "flags.cfg").write_text(cli.as_flagfile(job, settings), encoding="utf-8")
+    classifier.discard_checkpoints()
+    cluster.from_chief()
     _summarise(classifier.metrics_, version.folder)
 
 
 def _own_files(job: Job, settings: Settings) -> dict[str, Any]:
     """The arguments of `fit`."""
-    _refuse_given(job, ("dataset", "matrix", "num_sets"), "draws sets, and cannot go with --data")
+    _refuse_given(job, vars(Drawing()), "draws sets, and cannot go with --data")
     if job.priors is None:
         raise InputError("--data needs --priors, a table of each set's class proportions.")
     label = job.label_column or "label"
@@ -73,31 +76,12 @@ def _own_files(job: Job, settings: Settings) -> dict[str, Any]:
 
 
 def _drawn_sets(job: Job, settings: Settings) -> dict[str, Any]:
-    import numpy as np
-
-    from mcmu_tf.data.labelled import load_labelled
-    from mcmu_tf.experiments.matrices import draw_sets, prior_matrix
-    from mcmu_tf.models.image_layers import ImageEncoder
-    from mcmu_tf.priors import Priors
-
     own = ("priors", "set_column", "label_column", "test_data", "validation_data")
     _refuse_given(job, own, "needs --data")
-    resize = ImageEncoder((settings.image_size, settings.image_size, 3))
-    data = load_labelled(job.dataset, lambda image: resize.call(image[None])[0])
-    classes, rng = np.array(data.class_names), np.random.default_rng(settings.seed)
-    num_sets = job.num_sets or len(classes)
-    if num_sets > len(data.y_train):
-        raise InputError(f"--num_sets is more than the {len(data.y_train):,} training examples.")
-    theta = prior_matrix(job.matrix, num_sets, len(classes), rng)
-    rows, set_ids, theta = draw_sets(data.y_train, theta, rng)
-    priors = Priors.from_set_ids(theta, set_ids, class_names=data.class_names)
-    problem = {"x": data.x_train[rows], "set_ids": set_ids, "priors": priors}
-    if settings.method == "supervised":
-        problem["labels"] = classes[data.y_train[rows]]
-    return problem | {"test_data": (data.x_test, classes[data.y_test])}
+    return job.draw(settings)
 
 
-def _refuse_given(job: Job, names: tuple[str, ...], why: str) -> None:
+def _refuse_given(job: Job, names: Iterable[str], why: str) -> None:
     for name in names:
         if getattr(job, name) != getattr(Job(), name):
             raise InputError(f"--{name} {why}.")
@@ -108,6 +92,8 @@ def _summarise(metrics: dict[str, Any], folder: Path) -> None:
     print(f"\nTrained in {seconds:.1f} s, at {speed:,.0f} examples a second.")
     if "test_accuracy" in metrics:
         print(f"Test accuracy: {metrics['test_accuracy']:.2%} (log loss {metrics['test_nll']:.3f})")
+    if "mean_test_accuracy" in metrics:
+        print(f"Mean test accuracy over the last epochs: {metrics['mean_test_accuracy']:.2%}")
     print(f"Exported to {folder}; the report is {folder / 'report.html'}")
 
 

@@ -47,18 +47,20 @@ def _predictions(request: Request) -> Iterator["pl.DataFrame"]:
     from mcmu_tf.classifier import MCMUClassifier
     from mcmu_tf.data.images import PATH_COLUMN, ImageFolder
     from mcmu_tf.data.sources import load_chunks
+    from mcmu_tf.data.tables import read_table
 
     classifier = MCMUClassifier.load(request.model_dir)
     classes = classifier.priors_.class_names
     class_prior = _parse_class_prior(request.class_prior)
-    id_column, skipped = request.id_column, 0
+    priors = request.priors and read_table(request.priors, allow_total=True)
+    id_column, notes = request.id_column, []
     for chunk in load_chunks(request.data):
         if isinstance(chunk, ImageFolder):
-            id_column, skipped = id_column or PATH_COLUMN, chunk.skipped
+            id_column, notes = id_column or PATH_COLUMN, chunk.notes
             if request.set_column or request.priors:
                 chunk.grouped(strict=True)  # refuses loose images, which would lose their rows
         probabilities = classifier.predict_proba(
-            chunk, class_prior=class_prior, set_ids=request.set_column, priors=request.priors
+            chunk, class_prior=class_prior, set_ids=request.set_column, priors=priors
         )
         columns = [pl.Series("prediction", classes).gather(probabilities.argmax(axis=1))]
         columns += [pl.Series(f"p_{c}", p) for c, p in zip(classes, probabilities.T, strict=True)]
@@ -67,8 +69,8 @@ def _predictions(request: Request) -> Iterator["pl.DataFrame"]:
             is_taken = any(ids.name == column.name for column in columns)
             columns.insert(0, ids.alias(f"input_{ids.name}") if is_taken else ids)
         yield pl.DataFrame(columns)
-    if skipped:
-        print(f"Skipped {skipped:,} stray file(s) in {request.data}.")
+    for note in notes:
+        print(note)
 
 
 def _parse_class_prior(entries: Sequence[str]) -> dict[str, str] | Sequence[str] | None:

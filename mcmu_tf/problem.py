@@ -10,10 +10,12 @@ import polars as pl
 import pyarrow
 
 from mcmu_tf.data.copies import find_copies
+from mcmu_tf.data.digest import digest_of
 from mcmu_tf.data.images import ImageFolder
 from mcmu_tf.data.names import match_names
 from mcmu_tf.data.priors_table import PriorsSource, match_priors
 from mcmu_tf.data.sources import Examples, load_tagged
+from mcmu_tf.data.spool import Compact
 from mcmu_tf.errors import InputError
 from mcmu_tf.models.preprocessing import Preprocessing, learn_preprocessing
 from mcmu_tf.priors import Priors
@@ -22,7 +24,7 @@ from mcmu_tf.settings import Settings
 
 @dataclasses.dataclass(frozen=True)
 class Problem:
-    x: np.ndarray
+    x: Compact
     set_ids: np.ndarray
     priors: Priors
     preprocessing: Preprocessing
@@ -42,15 +44,15 @@ class Problem:
 
         A column named like `labels`, or like the `other_labels` of test rows, is no feature.
         """
-        examples, sets = load_tagged(x, set_ids, "set")
+        examples, sets = load_tagged(x, set_ids, "set", survey=True)
         priors, ids = _match(priors, sets, examples.source)
         reserved = dict.fromkeys(_label_columns(examples, labels, other_labels), "holds the labels")
         if sets.name:
             reserved[sets.name] = "names the set"
         preprocessing, compact = learn_preprocessing(examples, ids, settings, reserved)
         notes = [f"Left out {name!r}: {why}." for name, why in preprocessing.left_out.items()]
-        if isinstance(examples, ImageFolder) and examples.skipped:
-            notes.append(f"Skipped {examples.skipped:,} stray file(s) in {examples.source}.")
+        if isinstance(examples, ImageFolder):
+            notes += examples.notes
         if settings.method == "supervised":
             if labels is None:
                 raise InputError("The method 'supervised' needs the true `labels`.")
@@ -65,6 +67,11 @@ class Problem:
     def sources(self) -> np.ndarray:
         """An id for each row, which copies of one source row share."""
         return find_copies(self.x)
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the examples, their sets and the priors."""
+        return digest_of(None, [self.x, self.set_ids, self.priors.theta.astype(np.float32)])
 
 
 def _label_columns(examples: Examples, labels: Any, other_labels: Sequence[Any]) -> list[str]:

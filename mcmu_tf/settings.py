@@ -71,18 +71,23 @@ class Settings:
     model: Any = option(
         "auto", "The network; paper is resnet for colour images, else mlp.", choices=MODELS
     )
+    width: int = option(32, "Filters in the first block of cnn.", int, least=4, below=1025)
     epochs: int | None = option(None, "The most passes over the rows.", int, least=1)
     batch_size: int | None = option(None, "Rows in a step.", int, least=2)
-    learning_rate: float | None = option(None, "Adam's peak rate.", float, least=1e-12)
+    optimizer: str = option(
+        "auto", "auto is muon for cnn, and else adam.", choices=("auto", "adam", "muon")
+    )
+    learning_rate: float | None = option(None, "The peak rate.", float, least=1e-12)
     schedule: str = option("cosine", "How the rate changes.", choices=("cosine", "constant"))
     weight_decay: float | None = option(None, "L2 penalty, added to kernels' gradients.", float)
     warmup_epochs: int | None = option(None, "Epochs of CCM before RCM's weights are used.", int)
     dropout: float | None = option(None, "Dropout rate of hidden dense layers.", float, below=1)
     augment: str = option(
         "auto",
-        "auto shifts images and adds noise to vectors; flip also mirrors images.",
-        choices=("auto", "none", "flip"),
+        "Vectors get noise. Images get shifts; auto also turns them a little, flip mirrors them.",
+        choices=("auto", "none", "shift", "flip"),
     )
+    bags: bool = option(True, "Batch a set's rows together, for prop and blend.", bool)
     folds: int | None = option(
         None,
         "Models to train and average, each with other rows held out to stop, select and "
@@ -96,6 +101,14 @@ class Settings:
         choices=("auto", "likelihood", "proportions"),
     )
     precision: str = option("auto", "The arithmetic of training.", choices=PRECISIONS)
+    distribute: str = option(
+        "auto",
+        "auto trains on the workers in TF_CONFIG, or else on all GPUs; off, on one device.",
+        choices=("auto", "off"),
+    )
+    test_epochs: int = option(
+        0, "Also report the test accuracy in each of this many last epochs, and its mean.", int
+    )
     seed: int = option(0, "Seeds everything that is random.", int, below=2**31)
     columns: Sequence[str] = option((), "Use only these columns of a table.", list)
     drop_columns: Sequence[str] = option((), "Never use these columns of a table.", list)

@@ -8,16 +8,18 @@ from conftest import THETA, blobs
 
 from mcmu_tf import DivergedError, MCMUClassifier, RCMLoss
 from mcmu_tf.data.pipeline import EpochShape, shuffle_in_bags, surrogate_batches
-from mcmu_tf.models.augment import RandomShift
+from mcmu_tf.models.blocks import Blocks
 from mcmu_tf.models.networks import build_network
 from mcmu_tf.problem import Problem
 from mcmu_tf.settings import Settings
 from mcmu_tf.training import device
+from mcmu_tf.training.cluster import Cluster
 from mcmu_tf.training.recipe import Recipe
 from mcmu_tf.training.steps import Steps
 from mcmu_tf.training.trainer import Trainer
 
 X, SETS, LABELS = blobs()
+STOCK = Blocks(0.0, fast=False)
 RECIPE = Recipe("rcm", "linear", 3, 50, 0.01, "constant", 0.0, 1, 0.0, "none", "float32")
 
 
@@ -80,7 +82,9 @@ def test_the_seed_alone_decides_the_result():
 
 def test_networks_that_take_turns_do_not_affect_each_other():
     recipe = dataclasses.replace(RECIPE, model="small_mlp", dropout=0.1)
-    trainer = Trainer(Problem.read(X, SETS, THETA, None, Settings()), recipe, 400, seed=0)
+    trainer = Trainer(
+        Problem.read(X, SETS, THETA, None, Settings()), recipe, 400, seed=0, cluster=Cluster()
+    )
     rows = np.arange(len(X), dtype=np.int32)
     alone = trainer.start(rows[:400], seed=1)
     trainer.train(alone, until_epoch=3)
@@ -98,7 +102,7 @@ def test_divergence_is_an_error():
 
 def test_u_stop_stops_once_the_risk_is_negative():
     recipe = dataclasses.replace(RECIPE, method="u_stop", model="small_mlp", epochs=200)
-    trainer = Trainer(Problem.read(X, SETS, THETA, None, Settings()), recipe, len(X), seed=0)
+    trainer = Trainer(Problem.read(X, SETS, THETA, None, Settings()), recipe, len(X), 0, Cluster())
     run = trainer.start(np.arange(len(X), dtype=np.int32), seed=0)
     trainer.train(run, until_epoch=200)
     assert run.losses[-1] < 0 <= min(run.losses[:-1])
@@ -106,7 +110,7 @@ def test_u_stop_stops_once_the_risk_is_negative():
 
 def test_an_epoch_holds_every_row_with_its_set():
     rows, shape = np.arange(0, 600, 2, dtype=np.int32), EpochShape.covering(300, 64, 5)
-    dataset = surrogate_batches(tf.constant(X), SETS, rows, shape, bag_size=1, seed=0)
+    dataset = surrogate_batches(X, SETS, rows, shape, bag_size=1, seed=0)
     (x, sets, index), (_, _, following) = dataset.take(2).as_numpy_iterator()
     assert index.shape == (5, 64) and set(index.ravel()) == set(rows)
     np.testing.assert_array_equal(x, X[index])
@@ -123,30 +127,23 @@ def test_bags_keep_small_sets_whole_and_cut_large_ones():
 
 
 def test_the_papers_networks_have_their_sizes():
-    mlp = build_network("mlp", (28, 28, 1), 10, 0.0)
+    mlp = build_network("mlp", (28, 28, 1), 10, STOCK, 0)
     kernels = [tuple(weight.shape) for weight in mlp.weights if weight.ndim == 2]
     assert kernels == [(784, 300), (300, 300), (300, 300), (300, 300), (300, 10)]
-    resnet = build_network("resnet", (32, 32, 3), 10, 0.0)
+    resnet = build_network("resnet", (32, 32, 3), 10, STOCK, 0)
     assert sum(tuple(weight.shape[:2]) == (3, 3) for weight in resnet.weights) + 1 == 20
 
 
 @pytest.mark.parametrize("name", ["cnn", "resnet"])
 def test_the_fast_layers_compute_what_the_stock_ones_do(name):
-    fast, stock = (build_network(name, (16, 16, 3), 4, 0.0, fast=f) for f in (True, False))
+    fast, stock = (build_network(name, (16, 16, 3), 4, Blocks(0.0, f), 8) for f in (True, False))
+    fast.layers[-1].kernel.assign(
+        np.random.default_rng(0).normal(0, 0.1, fast.layers[-1].kernel.shape)
+    )
     stock.set_weights(fast.get_weights())
     images = np.random.default_rng(0).normal(size=(32, 16, 16, 3)).astype(np.float32)
     np.testing.assert_allclose(fast(images, training=True), stock(images, training=True), atol=1e-3)
     np.testing.assert_allclose(fast(images), stock(images), atol=0.02)
-
-
-def test_each_image_gets_its_own_shift_in_training_only():
-    images = np.zeros((400, 9, 9, 1), np.float32)
-    images[:, 4, 2] = 1
-    layer = RandomShift(1, flip=True)
-    _, rows, columns, _ = np.nonzero(layer(images, training=True))
-    assert len(rows) == 400
-    assert (set(rows), set(columns)) == ({3, 4, 5}, {1, 2, 3, 5, 6, 7})
-    np.testing.assert_array_equal(layer(images), images)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from mcmu_tf.data.arrays import as_arrays, read_npz
-from mcmu_tf.errors import InputError, quoted
+from mcmu_tf.errors import InputError, UnavailableError, quoted
 
 _NPZ_KEYS = ("x_train", "y_train", "x_test", "y_test")
 _WAIT_SECONDS = 5
@@ -115,7 +115,7 @@ def _download(builder: Any) -> None:
         config = tfds.download.DownloadConfig(try_download_gcs=False)
         builder.download_and_prepare(download_config=config)
     except Exception as error:  # each data set's own code runs here, and may raise anything
-        raise InputError(
+        raise UnavailableError(
             f"Could not download {builder.name!r} ({type(error).__name__}: {str(error)[:150]}). "
             "To work offline, use --dataset=digits, or --dataset=FILE.npz with the arrays "
             f"{quoted(_NPZ_KEYS)}, or set TFDS_DATA_DIR to a folder prepared on another machine."

@@ -1,14 +1,19 @@
 """Surrogate-labelled rows as tf.data: stacks of batches, each row with its set and its index."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Iterator
 
 import numpy as np
 import tensorflow as tf
 
+from mcmu_tf.data.spool import Compact, Spool, rows_in
+
 _MOST_STEPS = 256  # in a stack: enough to hide the cost of a call
 _MOST_VALUES = 2**24  # in a stack: bounds its memory
+_WINDOW_BYTES = 2**28
+_BLOCK_BYTES = 2**16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,36 +38,58 @@ class EpochShape:
 
 
 def surrogate_batches(
-    x: tf.Tensor,
+    x: Compact,
     set_ids: np.ndarray,
     rows: np.ndarray,
     shape: EpochShape,
     *,
     bag_size: int,
     seed: int,
+    skip: int = 0,
 ) -> tf.data.Dataset:
     """Endless epochs over `rows`, as (x, set ids, row indices), each steps × batch × ….
 
     Indices are shuffled and then gathered, which is faster than shuffling the examples. An
     epoch holds every row, and fills its last batches with the rows that it began with.
+    The first `skip` stacks are passed over without being read.
     """
 
     def index_stacks() -> Iterator[np.ndarray]:
         rng = np.random.default_rng(seed)
         while True:
-            order = shuffle_in_bags(rows, set_ids, bag_size, rng)
+            windows = _windows(x, rows, set_ids, bag_size, rng)
+            order = np.concatenate([shuffle_in_bags(w, set_ids, bag_size, rng) for w in windows])
             yield from np.resize(order, dataclasses.astuple(shape))
 
-    sets = tf.constant(set_ids)
-    spec = tf.TensorSpec([shape.steps_per_stack, shape.batch_size], tf.int32)
+    def stacks() -> Iterator[tuple[np.ndarray, ...]]:
+        for index in itertools.islice(index_stacks(), skip, None):
+            yield x[index], set_ids[index], index
+
+    index_spec = tf.TensorSpec([shape.steps_per_stack, shape.batch_size], tf.int32)
+    specs = tf.TensorSpec([*index_spec.shape, *x.shape[1:]], x.dtype), index_spec, index_spec
     options = tf.data.Options()
     options.autotune.enabled = False  # closing an iterator can wait a minute for the tuner to wake
-    return (
-        tf.data.Dataset.from_generator(index_stacks, output_signature=spec)
-        .map(lambda index: (tf.gather(x, index), tf.gather(sets, index), index))
-        .prefetch(1)
-        .with_options(options)
-    )
+    dataset = tf.data.Dataset.from_generator(stacks, output_signature=specs)
+    return dataset.prefetch(1).with_options(options)
+
+
+def _windows(
+    x: Compact, rows: np.ndarray, set_ids: np.ndarray, bag_size: int, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """Parts of `rows` to shuffle and train on in turn, each few enough for the disk's cache.
+
+    A window is thousands of short blocks from all over the file, so it is read quickly, and is
+    a fair sample even if the file is sorted by set (CorgiPile; Xu et al., 2022).
+    """
+    count = math.ceil(x.nbytes / _WINDOW_BYTES) if isinstance(x, Spool) else 1
+    if count > 1 and bag_size > 1:  # a set that is spread too thinly would leave no whole bag
+        count = min(count, int(np.median(np.bincount(set_ids)[set_ids])) // bag_size)
+    if count <= 1:
+        return [rows]
+    blocks = rows // rows_in(x, _BLOCK_BYTES)
+    windows = (rng.permutation(blocks.max() + 1) % count).astype(np.uint16)[blocks]
+    ends = np.cumsum(np.bincount(windows))[:-1]
+    return np.split(rows[np.argsort(windows, kind="stable")], ends)
 
 
 def shuffle_in_bags(

@@ -49,6 +49,13 @@ def draw_sets(
     return np.concatenate(rows)[order], set_ids[order], counts / sizes[:, None]
 
 
+def part_of_each_set(set_ids: np.ndarray, share: float) -> np.ndarray:
+    """The first `share` of each set's rows, and at least one. Drawn rows are in random order."""
+    order, sizes = np.argsort(set_ids, kind="stable"), np.bincount(set_ids)
+    rank = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return np.sort(order[rank < np.repeat(np.maximum(1, np.round(share * sizes)), sizes)])
+
+
 def _apportion(shares: np.ndarray, total: int) -> np.ndarray:
     """Whole numbers that sum to `total`, by largest remainder."""
     remainders, counts = np.modf(shares * total)

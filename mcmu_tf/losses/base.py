@@ -10,6 +10,7 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from mcmu_tf.errors import InputError
+from mcmu_tf.losses.replicas import on_whole_batch
 from mcmu_tf.priors import Priors, as_set_ids
 
 # Keras casts targets to float32, which is exact to 2**24, so a row index travels as two digits.
@@ -76,6 +77,11 @@ class SetLoss(keras.losses.Loss):
         return True
 
     def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
+        strategy = tf.distribute.get_strategy()
+        if strategy.num_replicas_in_sync > 1 and not strategy.extended.variable_created_in_scope(
+            self.log_ratio
+        ):
+            raise InputError("Make the loss inside `strategy.scope()`, as you do the model.")
         log_p = self.log_probabilities(y_pred)
         sets, rows = _unpack(y_true)
         is_known = self._knows(sets, rows)
@@ -84,7 +90,7 @@ class SetLoss(keras.losses.Loss):
             "or the `targets` of this same loss."
         )
         with tf.control_dependencies([tf.Assert(tf.reduce_all(is_known), [message])]):
-            losses = self.per_row(log_p, tf.identity(sets), rows)
+            losses = on_whole_batch(self.per_row, log_p, tf.identity(sets), rows)
         # XLA drops assertions and clamps indices, so there the NaN is what shows.
         return losses * tf.where(is_known, 1.0, np.nan)
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from mcmu_tf.errors import InputError
 from mcmu_tf.losses.ccm import CCMLoss
+from mcmu_tf.losses.replicas import write_rows
 from mcmu_tf.priors import Priors
 
 
@@ -66,8 +67,8 @@ class RCMLoss(CCMLoss):
             fresh = self._write(stored, posterior(log_p, tf.gather(self.log_ratio, sets)))
             # A float16 step that overflows is skipped, and must not poison the table.
             is_finite = tf.reduce_all(tf.math.is_finite(fresh), axis=-1, keepdims=True)
-            self.weights.scatter_nd_update(rows[:, None], tf.where(is_finite, fresh, stored))
-            self.visits.scatter_nd_update(rows[:, None], visits + 1)
+            write_rows(self.weights, rows, tf.where(is_finite, fresh, stored))
+            write_rows(self.visits, rows, visits + 1)
 
         return _when_trained(tf.where(visits < self.warmup_epochs, ccm, rcm), rewrite)
 

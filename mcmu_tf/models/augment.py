@@ -1,4 +1,4 @@
-"""Batched augmentation, in the graph. It acts in training only, and is never exported."""
+"""Batched augmentation, in the graph. The random layers are never exported."""
 
 import keras
 import tensorflow as tf
@@ -6,20 +6,50 @@ import tensorflow as tf
 from mcmu_tf.models.noise import PooledGaussianNoise
 
 _NOISE = 0.15  # in standard deviations of a feature
+_TURN = 0.15  # radians
+_STRETCH = 0.09
 
 
-def shift_for(shape: tuple[int, ...]) -> int:
-    """How many pixels an example of this shape may be moved without changing what it shows."""
-    return min(shape[:2]) // 14 if len(shape) == 3 else 0
+def can_shift(shape: tuple[int, ...]) -> bool:
+    """Whether examples of this shape are images that still show the same when moved a pixel."""
+    return len(shape) == 3 and min(shape[:2]) >= 14
 
 
-def build_augmentation(name: str, shape: tuple[int, ...]) -> keras.Layer:
-    """Shifts (and for "flip", mirrors) images; adds noise to what is too small to shift."""
+def build_augmentation(name: str, shape: tuple[int, ...]) -> list[keras.Layer]:
+    """Images are shifted, and then turned ("auto") or mirrored ("flip"). All else gets noise."""
     if name == "none":
-        return keras.layers.Identity(dtype="float32")
-    if shift_for(shape) or (name == "flip" and len(shape) == 3):
-        return RandomShift(shift_for(shape), flip=name == "flip")
-    return PooledGaussianNoise(_NOISE)
+        return []
+    if not (can_shift(shape) or (name == "flip" and len(shape) == 3)):
+        return [PooledGaussianNoise(_NOISE)]
+    shift = RandomShift(round(min(shape[:2]) / 20) * can_shift(shape), flip=name == "flip")
+    return [shift, RandomTurn()] if name == "auto" else [shift]
+
+
+def averaged_with_mirror(network: keras.Model) -> keras.Model:
+    """A network trained on mirrored images predicts better from both ways round."""
+    images = keras.Input(network.inputs[0].shape[1:])
+    return keras.Model(images, (network(images) + network(keras.ops.flip(images, axis=2))) / 2)
+
+
+class RandomTurn(keras.Layer):
+    """Turns and stretches each image a little about its centre, repeating the edge."""
+
+    def __init__(self) -> None:
+        super().__init__(dtype="float32")
+        self.seeds = keras.random.SeedGenerator()
+
+    def call(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if not training:
+            return images
+        draws = keras.random.uniform((3, tf.shape(images)[0]), -1, 1, seed=self.seeds)
+        cos, sin = tf.cos(_TURN * draws[0]), tf.sin(_TURN * draws[0])
+        across, down = 1 + _STRETCH * draws[1], 1 + _STRETCH * draws[2]
+        a, b, c, d = across * cos, -across * sin, down * sin, down * cos
+        y, x = ((side - 1) / 2 for side in images.shape[1:3])
+        transforms = [a, b, x - a * x - b * y, c, d, y - c * x - d * y, 0 * a, 0 * a]
+        return keras.ops.image.affine_transform(
+            images, tf.stack(transforms, axis=1), fill_mode="nearest"
+        )
 
 
 class RandomShift(keras.Layer):

@@ -1,6 +1,7 @@
 """Brings images of any size and colour mode to one shape, in training and in serving alike."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import Any
 
 import keras
@@ -8,6 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from mcmu_tf.data.images import ImageFolder
+from mcmu_tf.data.spool import Compact, collect
+
+_AT_ONCE = 128
 
 
 @keras.saving.register_keras_serializable("mcmu_tf")
@@ -21,17 +25,17 @@ class ImageEncoder(keras.Layer):
         super().__init__(**{**kwargs, "dtype": "float32"})
         self.shape = tuple(shape)
 
-    def encode(self, folder: ImageFolder) -> np.ndarray:
+    def encode(self, folder: ImageFolder) -> Compact:
         spec = tf.TensorSpec([1, None, None, None], tf.uint8)
         fit = tf.function(self.call, autograph=False).get_concrete_function(spec)
-        images = np.empty((len(folder), *self.shape), np.uint8)
 
-        def store(index: int) -> None:
-            images[index] = fit(tf.constant(folder.pixels(index)[None]))[0]
+        def encoded(index: int) -> np.ndarray:
+            return fit(tf.constant(folder.pixels(index)[None])).numpy()
 
         with ThreadPoolExecutor(4) as pool:
-            list(pool.map(store, range(len(folder))))
-        return images
+            # A few at a time, or the pool would run ahead and hold them all.
+            indices = np.array_split(np.arange(len(folder)), len(folder) // _AT_ONCE + 1)
+            return collect(chain.from_iterable(pool.map(encoded, i) for i in indices), len(folder))
 
     def call(self, images: tf.Tensor) -> tf.Tensor:
         pixels, channels = tf.cast(images, tf.float32), tf.shape(images)[-1]

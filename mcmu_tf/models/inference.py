@@ -1,6 +1,6 @@
 """The finished model: preprocessing, and a weighted sum of networks, in one graph."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import keras
@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from mcmu_tf.data.sources import Examples
+from mcmu_tf.data.spool import Compact
 from mcmu_tf.losses.base import log_probabilities
 from mcmu_tf.models.preprocessing import ENCODER, Preprocessing, encode_like
 
@@ -37,14 +38,18 @@ def assemble(
     return keras.Model(preprocessing.inputs, probabilities, name="mcmu")
 
 
-def compact_examples(model: keras.Model, examples: Examples) -> np.ndarray:
+def compact_examples(model: keras.Model, examples: Examples) -> Compact:
     """What an assembled model's head takes."""
     return encode_like(model.get_layer(ENCODER), model.get_layer(HEAD).inputs[0], examples)
 
 
-def run_in_batches(model: keras.Model, x: np.ndarray) -> np.ndarray:
+def run_in_batches(model: keras.Model, x: Compact) -> np.ndarray:
+    return np.concatenate([model.predict_on_batch(batch) for batch in in_batches(x)])
+
+
+def in_batches(x: Compact) -> Iterator[np.ndarray]:
     size = int(np.clip(_VALUES_IN_A_BATCH // x[0].size, 32, 8192))
-    return np.concatenate([model.predict_on_batch(x[i : i + size]) for i in range(0, len(x), size)])
+    return (x[start : start + size] for start in range(0, len(x), size))
 
 
 @keras.saving.register_keras_serializable("mcmu_tf")

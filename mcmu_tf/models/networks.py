@@ -1,15 +1,13 @@
 """The networks: standardised features in, logits out."""
 
-import functools
-from collections.abc import Callable
-
 import keras
 import numpy as np
 import tensorflow as tf
 from keras import layers
 
 from mcmu_tf.errors import InputError
-from mcmu_tf.models.noise import PooledDropout
+from mcmu_tf.models.blocks import Blocks
+from mcmu_tf.models.cnn import cnn_body
 
 
 def is_convolutional(model: str | keras.Model) -> bool:
@@ -17,26 +15,20 @@ def is_convolutional(model: str | keras.Model) -> bool:
 
 
 def build_network(
-    name: str, shape: tuple[int, ...], num_classes: int, dropout: float, *, fast: bool = False
+    name: str, shape: tuple[int, ...], num_classes: int, blocks: Blocks, width: int
 ) -> keras.Model:
-    """Builds a network under the global precision policy.
-
-    `fast` swaps in layers that train faster on the same weights, but are not for saving.
-    """
+    """Builds a network under the global precision policy. Only "cnn" has a `width`."""
     if is_convolutional(name) and len(shape) != 3:
         raise InputError(f"The model {name!r} needs images. Use 'auto', 'linear' or 'mlp'.")
-    norm = _FusedBatchNorm if fast else layers.BatchNormalization
-    drop = functools.partial(PooledDropout if fast else layers.Dropout, dropout)
     x = inputs = keras.Input(shape)
     if name == "resnet":
-        x = _resnet20(x, norm)
+        x = _resnet20(x, blocks)
     elif name == "cnn":
-        x = _dense_blocks(_convolutions(x, norm), [128], drop)
+        x = cnn_body(x, blocks, width)
     else:
         small = 128 if num_classes <= 8 else 256
-        widths = {"linear": [], "small_mlp": [small] * 2, "mlp": [300] * 4}[name]
-        x = _dense_blocks(x, widths, drop)
-    start = "zeros" if name == "linear" else "glorot_uniform"
+        x = blocks.dense(x, {"linear": [], "small_mlp": [small] * 2, "mlp": [300] * 4}[name])
+    start = "zeros" if name in ("linear", "cnn") else "glorot_uniform"
     logits = layers.Dense(num_classes, kernel_initializer=start, dtype="float32")(x)
     return keras.Model(inputs, logits)
 
@@ -63,59 +55,14 @@ def copy_network(model: keras.Model, shape: tuple[int, ...]) -> keras.Model:
     return network
 
 
-def _normalise(x: tf.Tensor, norm: Callable[..., layers.Layer]) -> tf.Tensor:
-    return norm(momentum=0.9, epsilon=1e-5)(x)  # PyTorch's constants, which the paper ran with
-
-
-def _dense_blocks(x: tf.Tensor, widths: list[int], drop: Callable[[], layers.Layer]) -> tf.Tensor:
-    x = layers.Flatten()(x)
-    for width in widths:
-        x = layers.Dense(width, use_bias=False)(x)
-        x = layers.ReLU()(_normalise(x, layers.BatchNormalization))
-        x = drop()(x)
-    return x
-
-
-def _convolve(x: tf.Tensor, filters: int, size: int = 3, stride: int = 1) -> tf.Tensor:
-    return layers.Conv2D(
-        filters, size, stride, "same", use_bias=False, kernel_initializer="he_uniform"
-    )(x)
-
-
-def _convolutions(x: tf.Tensor, norm: Callable[..., layers.Layer]) -> tf.Tensor:
-    """Halves the image until it is about 4 pixels a side, widening as it goes."""
-    x = layers.ReLU()(_normalise(_convolve(x, 24, size=5, stride=2), norm))
-    filters = 48
-    while max(x.shape[1:3]) > 5:
-        # Pooling before the norm leaves it and the ReLU a quarter of the values.
-        x = layers.MaxPooling2D(padding="same")(_convolve(x, filters))
-        x = layers.ReLU()(_normalise(x, norm))
-        filters = min(2 * filters, 128)
-    return x
-
-
-def _resnet20(x: tf.Tensor, norm: Callable[..., layers.Layer]) -> tf.Tensor:
+def _resnet20(x: tf.Tensor, blocks: Blocks) -> tf.Tensor:
     """He et al. (2016), with projection shortcuts where the size changes."""
-    x = layers.ReLU()(_normalise(_convolve(x, 16), norm))
+    x = blocks.activate(blocks.convolve(x, 16))
     for filters in (16, 16, 16, 32, 32, 32, 64, 64, 64):
         stride = 1 if filters == x.shape[-1] else 2
-        branch = layers.ReLU()(_normalise(_convolve(x, filters, stride=stride), norm))
-        branch = _normalise(_convolve(branch, filters), norm)
+        branch = blocks.activate(blocks.convolve(x, filters, stride=stride))
+        branch = blocks.normalise(blocks.convolve(branch, filters))
         if stride > 1:
-            x = _normalise(_convolve(x, filters, size=1, stride=stride), norm)
+            x = blocks.normalise(blocks.convolve(x, filters, size=1, stride=stride))
         x = layers.ReLU()(x + branch)
     return layers.GlobalAveragePooling2D()(x)
-
-
-class _FusedBatchNorm(layers.BatchNormalization):
-    """Batch norm of images in one kernel, where Keras's layer takes a dozen."""
-
-    def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
-        if not training:
-            return super().call(inputs, training=False)
-        outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
-            inputs, self.gamma.value, self.beta.value, epsilon=self.epsilon
-        )
-        for moving, current in ((self.moving_mean, mean), (self.moving_variance, variance)):
-            moving.assign(self.momentum * moving + (1 - self.momentum) * current)
-        return outputs

@@ -11,6 +11,8 @@ from mcmu_tf.data.arrays import Arrays
 from mcmu_tf.data.columns import choose_columns, parse_columns
 from mcmu_tf.data.images import ImageFolder
 from mcmu_tf.data.sources import Examples
+from mcmu_tf.data.spool import Compact, collect
+from mcmu_tf.data.survey import Survey
 from mcmu_tf.data.tables import Table
 from mcmu_tf.errors import InputError
 from mcmu_tf.models.image_layers import ImageEncoder
@@ -51,9 +53,9 @@ class Preprocessing:
 
 def learn_preprocessing(
     examples: Examples, set_ids: np.ndarray, settings: Settings, reserved: Mapping[str, str]
-) -> tuple[Preprocessing, np.ndarray]:
+) -> tuple[Preprocessing, Compact]:
     """The preprocessing, and the compact examples. `reserved` columns are never features."""
-    if isinstance(examples, Table):
+    if isinstance(examples, Survey):
         return _learn_table(examples, set_ids, settings, reserved)
     if settings.columns or settings.drop_columns:
         raise InputError(f"Columns can be chosen only in a table, which {examples.source} is not.")
@@ -62,6 +64,7 @@ def learn_preprocessing(
         x = encoder.encode(examples)
         inputs = keras.Input((None, None, None), dtype="uint8", name="inputs")
     else:
+        assert isinstance(examples, Arrays)
         x = examples.x
         encoder = keras.layers.Identity(name=ENCODER, dtype="float32")
         inputs = keras.Input(x.shape[1:], dtype=x.dtype.name, name="inputs")
@@ -72,7 +75,7 @@ def learn_preprocessing(
 
 def encode_like(
     encoder: keras.Layer, compact: np.ndarray | keras.KerasTensor, examples: Examples
-) -> np.ndarray:
+) -> Compact:
     """New examples with the shape and type of `compact`, by a learned `encoder`."""
     if isinstance(encoder, TableEncoder):
         if not isinstance(examples, Table):
@@ -101,15 +104,24 @@ def encode_like(
 
 
 def _learn_table(
-    table: Table, set_ids: np.ndarray, settings: Settings, reserved: Mapping[str, str]
-) -> tuple[Preprocessing, np.ndarray]:
+    survey: Survey, set_ids: np.ndarray, settings: Settings, reserved: Mapping[str, str]
+) -> tuple[Preprocessing, Compact]:
     columns, left_out = choose_columns(
-        table, set_ids, keep=settings.columns, drop=settings.drop_columns, reserved=reserved
+        survey.sample,
+        set_ids[survey.sampled_rows],
+        keep=settings.columns,
+        drop=settings.drop_columns,
+        reserved=reserved,
+        length=len(survey),
     )
-    frame = parse_columns(table, columns)
+    frame = parse_columns(survey.sample, columns)
     encoder = TableEncoder.learn(columns, frame, name=ENCODER)
-    x = encoder.encode(frame)
-    features = TableFeatures.learn(encoder.vocabulary_sizes, x)
+    x: Compact = encoder.encode(frame)
+    features = TableFeatures.learn(encoder.vocabulary_sizes, x[:])
+    if len(x) < len(survey):
+        x = collect(
+            (encoder.encode(parse_columns(c, columns)) for c in survey.chunks()), len(survey)
+        )
     names = [column.name for column in columns]
     parts = Parts(names, encoder.owners, encoder.owners[features.owners])
     return Preprocessing(encoder.keras_inputs(), encoder, features, parts, left_out), x
@@ -127,7 +139,7 @@ def _is_image(shape: tuple[int, ...]) -> bool:
     return len(shape) in (2, 3) and min(shape[:2]) >= 8 and shape[2:] <= (4,)
 
 
-def _array_features(x: np.ndarray, *, standardise: bool) -> tuple[keras.Model, Parts]:
+def _array_features(x: Compact, *, standardise: bool) -> tuple[keras.Model, Parts]:
     """Standardises each channel of an image, or each entry of any other array."""
     is_image = _is_image(x.shape[1:])
     names, owners = _regions(x.shape[1:]) if is_image else _runs(x.shape[1:])

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 
 from mcmu_tf.diagnostics.shift import Shift
-from mcmu_tf.models.augment import shift_for
+from mcmu_tf.models.augment import can_shift
 from mcmu_tf.models.networks import is_convolutional
 from mcmu_tf.priors import Priors
 from mcmu_tf.problem import Problem
@@ -33,7 +33,7 @@ class _Pace:
     ridge: float = 0.0  # further decay, for objectives that see only one row of numbers a set
 
 
-_IMAGES = _Pace(128, 8e-3, steps=3000, least_epochs=8, least_warmup=5)
+_IMAGES = _Pace(256, 8e-3, steps=2000, least_epochs=9, least_warmup=6)
 _IMAGE_BAGS = _Pace(512, 3e-3, steps=1000, least_epochs=8)
 _VECTORS = _Pace(256, 1e-2, steps=1500)
 _VECTOR_BAGS = _Pace(4096, 1e-2, steps=300, most_epochs=200, ridge=0.3)
@@ -81,14 +81,14 @@ def _models(problem: Problem, model: str | keras.Model) -> list[Any]:
     if model == "paper":
         return ["resnet" if shape[2:] == (3,) else "mlp"]
     if model == "auto":
-        return ["cnn"] if shift_for(shape) else ["linear", "small_mlp"]
+        return ["cnn"] if can_shift(shape) else ["linear", "small_mlp"]
     return [model]
 
 
 def _recipe(problem: Problem, settings: Settings, method: str, model: str | keras.Model) -> Recipe:
     num_rows, is_own = len(problem.x), not isinstance(model, str)
     matches_proportions = loss_class(method).needs_bags
-    if shift_for(problem.preprocessing.shape):
+    if can_shift(problem.preprocessing.shape):
         pace = _IMAGE_BAGS if matches_proportions else _IMAGES
     elif model == "linear":
         pace = _LINEAR_BAGS if matches_proportions else _LINEAR
@@ -117,6 +117,9 @@ def _recipe(problem: Problem, settings: Settings, method: str, model: str | kera
         dropout=0.0 if is_convolutional(model) else 0.1,
         augment="none" if is_plain else settings.augment,
         precision=_precision(settings.precision, model),
+        optimizer=_optimizer(settings.optimizer, model),
+        width=settings.width,
+        bags=settings.bags,
     )
     numbers = ("epochs", "learning_rate", "weight_decay", "warmup_epochs", "dropout")
     given = {name: value for name in numbers if (value := getattr(settings, name)) is not None}
@@ -127,6 +130,12 @@ def _ridge_unit(priors: Priors) -> float:
     """Grows with how much the priors vary, which is all there is to fit; eases with more sets."""
     variation = priors.rho @ (priors.theta**2 / priors.pi).sum(axis=1) - 1
     return float(variation / np.sqrt(np.count_nonzero(priors.sizes)))
+
+
+def _optimizer(optimizer: str, model: str | keras.Model) -> str:
+    if optimizer == "auto":
+        return "muon" if model == "cnn" else "adam"
+    return optimizer
 
 
 def _precision(precision: str, model: str | keras.Model) -> str:

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import scipy.special
 
+from mcmu_tf.data.spool import Compact
 from mcmu_tf.models.inference import HEAD, assemble, run_in_batches
 from mcmu_tf.problem import Problem
 from mcmu_tf.selection.scores import Gains, Judge, label_gains, maximise_over_scale
@@ -20,7 +21,7 @@ _SCALE_DOUBT = 0.35  # how far off, as a log, a scale found without labels tends
 class Labelled:
     """Compact examples whose classes the user knows."""
 
-    x: np.ndarray
+    x: Compact
     labels: np.ndarray
 
 
@@ -58,7 +59,7 @@ class Contender:
 
     @property
     def name(self) -> str:
-        return f"{self.method}-{self.model_name}{self.trials[0].recipe.suffix}"
+        return self.trials[0].recipe.name_with(self.model_name)
 
     @property
     def networks(self) -> list[keras.Model]:

@@ -12,9 +12,8 @@ from mcmu_tf.selection.candidates import candidates, default_folds, short_then_l
 from mcmu_tf.selection.contender import Contender, Labelled
 from mcmu_tf.selection.folds import holds_out_sets, make_folds
 from mcmu_tf.selection.scores import Gains, Judge
-from mcmu_tf.selection.trial import Trial, run_trial
+from mcmu_tf.selection.trial import Harness, Trial, run_trial
 from mcmu_tf.settings import Settings
-from mcmu_tf.training.monitor import Monitor
 from mcmu_tf.training.recipe import loss_class
 
 _LABEL_NOISE = 1.5  # standard errors
@@ -50,7 +49,7 @@ class Search:
 
 
 def search(
-    problem: Problem, settings: Settings, shift: Shift, labelled: Labelled | None, monitor: Monitor
+    problem: Problem, settings: Settings, shift: Shift, labelled: Labelled | None, harness: Harness
 ) -> Search:
     recipes = candidates(problem, settings, shift)
     count = default_folds(problem, recipes) if settings.folds is None else settings.folds
@@ -73,7 +72,7 @@ def search(
         rounds = short_then_long(problem, settings, recipes)
     trials, contenders = [], []
     for round_ in rounds:
-        finished = [run_trial(problem, r, folds, judge, monitor, settings.seed) for r in round_]
+        finished = [run_trial(problem, r, folds, judge, harness, settings.seed) for r in round_]
         trials += finished
         contenders += _contenders(finished, judge, problem.set_ids[rows])
     chosen = contenders[0]

@@ -2,13 +2,15 @@
 
 import dataclasses
 import pkgutil
+import re
+from typing import Any
 
 import keras
 import numpy as np
 
 from mcmu_tf.losses.base import SetLoss
 from mcmu_tf.priors import Priors
-from mcmu_tf.settings import METHODS
+from mcmu_tf.settings import METHODS, Settings
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +28,9 @@ class Recipe:
     dropout: float
     augment: str
     precision: str
+    optimizer: str = "adam"
+    width: int = Settings.width
+    bags: bool = Settings.bags
     suffix: str = ""  # tells apart two recipes of one method and model
 
     @property
@@ -34,7 +39,19 @@ class Recipe:
 
     @property
     def name(self) -> str:
-        return f"{self.method}-{self.model_name}{self.suffix}"
+        return self.name_with(self.model_name)
+
+    def name_with(self, model_name: str) -> str:
+        return f"{self.method}-{model_name}{self.suffix}"
+
+    def description(self) -> dict[str, Any]:
+        """JSON values that tell this recipe from any other, and are the same in every process."""
+        # Leaving defaults out lets a checkpoint outlive the addition of a field.
+        fields = {name: v for name, v in vars(self).items() if v != getattr(Recipe, name, None)}
+        if not isinstance(self.model, str):
+            # Keras numbers its layers' names as they are made, and ties them together by address.
+            fields["model"] = re.sub(r'_\d+"|"shared_object_id": \d+', '"', self.model.to_json())
+        return fields
 
     def build_loss(self, priors: Priors, set_ids: np.ndarray) -> SetLoss:
         loss = loss_class(self.method)

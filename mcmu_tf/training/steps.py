@@ -1,16 +1,20 @@
 """The compiled inner loop: many optimizer steps in one call."""
 
+import functools
+
 import keras
 import tensorflow as tf
 
 from mcmu_tf.losses.base import SetLoss
+from mcmu_tf.losses.replicas import on_whole_batch
+from mcmu_tf.training.muon import Muon
 from mcmu_tf.training.recipe import Recipe
 
 _RAMP_SHARE = 0.05  # of the steps, while the rate rises to its peak
 
 
 class Steps:
-    """Trains `model` on stacks of batches, by `loss` and Adam."""
+    """Trains `model` on stacks of batches, under the current tf.distribute strategy."""
 
     def __init__(
         self,
@@ -22,11 +26,16 @@ class Steps:
         jit_compile: bool,
     ) -> None:
         self.model, self.loss, self.weight_decay = model, loss, recipe.weight_decay
-        self.optimizer = keras.optimizers.Adam(_learning_rate(recipe, total_steps), epsilon=1e-8)
+        self.strategy = tf.distribute.get_strategy()
+        optimizer = Muon if recipe.optimizer == "muon" else keras.optimizers.Adam
+        self.optimizer = optimizer(_learning_rate(recipe, total_steps), epsilon=1e-8)
         if recipe.precision == "mixed_float16":
             self.optimizer = keras.optimizers.LossScaleOptimizer(self.optimizer)
         self.optimizer.build(model.trainable_variables)  # else the first loss scale is a constant
-        self.run = tf.function(self._run, jit_compile=jit_compile, autograph=False)
+        # With the bare method, TensorFlow takes each new trainer for a retrace, and warns.
+        self.run = tf.function(
+            functools.partial(self._run), jit_compile=jit_compile, autograph=False
+        )
 
     @property
     def variables(self) -> list[tf.Variable]:
@@ -38,7 +47,8 @@ class Steps:
         """Takes a step for each entry of the first axis, and returns their mean finite loss."""
 
         def body(index: tf.Tensor, total: tf.Tensor, count: tf.Tensor) -> list[tf.Tensor]:
-            loss = self._step(x[index], sets[index], rows[index])
+            losses = self.strategy.run(self._step, (x[index], sets[index], rows[index]))
+            loss = self.strategy.reduce("sum", losses, axis=None)
             is_finite = tf.math.is_finite(loss)
             return [
                 index + 1,
@@ -52,21 +62,35 @@ class Steps:
         return total / count
 
     def _step(self, x: tf.Tensor, sets: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-        variables = self.model.trainable_variables
+        """A replica gets the whole batch, trains on its share, and returns its part of the loss."""
+        variables, batch_size = self.model.trainable_variables, x.shape[0]
+        replicas = self.strategy.num_replicas_in_sync
+        if replicas > 1:
+            own = tf.distribute.get_replica_context().replica_id_in_sync_group
+            x, sets, rows = (values[own::replicas] for values in (x, sets, rows))
         with tf.GradientTape() as tape:
             log_p = self.loss.log_probabilities(self.model(x, training=True))
-            loss = tf.reduce_mean(self.loss.per_row(log_p, sets, rows))
-            scaled = self.optimizer.scale_loss(loss + sum(self.model.losses))
+            loss = tf.reduce_sum(on_whole_batch(self.loss.per_row, log_p, sets, rows)) / batch_size
+            scaled = self.optimizer.scale_loss(loss + sum(self.model.losses) / replicas)
         # Decay joins the gradient, as in the paper's Adam, so it takes the loss scale too.
-        decay = self.optimizer.scale_loss(tf.constant(self.weight_decay, tf.float32))
+        decay = self.optimizer.scale_loss(tf.constant(self.weight_decay / replicas, tf.float32))
         gradients = [
             gradient + decay * variable.value
             if self.weight_decay and variable.ndim > 1 and isinstance(gradient, tf.Tensor)
             else gradient
             for gradient, variable in zip(tape.gradient(scaled, variables), variables, strict=True)
         ]
+        if replicas > 1 and isinstance(self.optimizer, keras.optimizers.LossScaleOptimizer):
+            gradients = _overflowing_together(gradients)
         self.optimizer.apply(gradients, variables)
         return loss
+
+
+def _overflowing_together(gradients: list[tf.Tensor]) -> list[tf.Tensor]:
+    """NaN on all replicas if any overflowed, since Keras skips a step by the first one alone."""
+    context = tf.distribute.get_replica_context()
+    zero_or_nan = context.all_reduce("sum", 0 * tf.linalg.global_norm(gradients))
+    return [g + zero_or_nan if isinstance(g, tf.Tensor) else g for g in gradients]
 
 
 def _learning_rate(

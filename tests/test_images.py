@@ -1,0 +1,109 @@
+"""What makes the recipe for images: the network, its optimizer and the augmentation."""
+
+import keras
+import numpy as np
+import pytest
+import scipy.ndimage
+import tensorflow as tf
+from conftest import THETA, blobs
+
+from mcmu_tf import MCMUClassifier
+from mcmu_tf.models.augment import RandomShift, RandomTurn, build_augmentation
+from mcmu_tf.models.blocks import Blocks
+from mcmu_tf.models.cnn import initialise_cnn
+from mcmu_tf.models.networks import build_network
+from mcmu_tf.training.muon import Muon, orthogonalised
+
+
+def cnn(shape, width=8):
+    return build_network("cnn", shape, 3, Blocks(0.0, fast=False), width)
+
+
+@pytest.mark.parametrize("shape", [(8, 8, 1), (28, 28, 1), (20, 50, 2), (224, 224, 3)])
+def test_the_cnn_is_sized_to_its_input(shape):
+    flatten = next(each for each in cnn(shape).layers if isinstance(each, keras.layers.Flatten))
+    assert 2 <= max(flatten.input.shape[1:3]) <= 5
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_first_layer_whitens_patches_and_is_not_trained(channels):
+    noise = np.random.default_rng(0).normal(size=(300, 16, 16, channels))
+    images = np.float32(noise + 9 * scipy.ndimage.gaussian_filter(noise, (0, 2, 2, 0)))
+    network = cnn(images.shape[1:])
+    initialise_cnn(network, images)
+    first = network.layers[1]
+    outputs = first(images)[:, 1:-1, 1:-1].numpy().reshape(-1, first.filters)
+    positive, negative = np.split(outputs, 2, axis=1)
+    np.testing.assert_allclose(np.cov(positive.T), np.eye(first.filters // 2), atol=0.15)
+    np.testing.assert_allclose(negative, -positive, atol=1e-5)
+    assert not first.trainable_weights
+
+
+@pytest.mark.parametrize("shape", [(72, 16), (10, 16)])
+def test_orthogonalising_keeps_the_singular_vectors_and_evens_the_values(shape):
+    matrix = np.random.default_rng(0).normal(size=shape) * np.geomspace(1, 0.2, shape[1])
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    core = left.T @ orthogonalised(tf.constant(matrix, tf.float32)).numpy() @ right.T
+    np.testing.assert_allclose(core, np.diag(np.diag(core)), atol=1e-3)
+    assert np.diag(core).min() > 0.6 and np.diag(core).max() < 1.25
+
+
+def test_muon_turns_hidden_kernels_and_leaves_the_rest_to_adam():
+    rng = np.random.default_rng(0)
+    starts = [np.float32(rng.normal(size=shape)) for shape in ((3, 3, 4, 8), (8,), (8, 3))]
+    gradients = [tf.constant(rng.normal(size=start.shape), tf.float32) for start in starts]
+    muon, adam = ([keras.Variable(start) for start in starts] for _ in range(2))
+    Muon(0.01).apply(gradients, muon)
+    keras.optimizers.Adam(0.01).apply(gradients, adam)
+    for ours, theirs in zip(muon[1:], adam[1:], strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+    norm, step = np.linalg.norm(starts[0]), (muon[0].numpy() - starts[0]).ravel()
+    assert np.linalg.norm(muon[0]) == pytest.approx(norm, rel=1e-5)
+    assert np.linalg.norm(step) / norm == pytest.approx(0.025, rel=0.3)
+    assert np.corrcoef(step, np.ravel(gradients[0]))[0, 1] < -0.9
+
+
+def test_each_image_gets_its_own_shift_in_training_only():
+    images = np.zeros((400, 9, 9, 1), np.float32)
+    images[:, 4, 2] = 1
+    layer = RandomShift(1, flip=True)
+    _, rows, columns, _ = np.nonzero(layer(images, training=True))
+    assert len(rows) == 400
+    assert (set(rows), set(columns)) == ({3, 4, 5}, {1, 2, 3, 5, 6, 7})
+    np.testing.assert_array_equal(layer(images), images)
+
+
+def test_turns_are_slight_and_about_the_centre():
+    images = np.zeros((200, 21, 41, 2), np.float32)
+    images[:, 9:12, 19:22, 0] = images[:, 9:12, 34:37, 1] = 1
+    turned = RandomTurn()(images, training=True).numpy()
+    centre, spot = (
+        np.array([scipy.ndimage.center_of_mass(image) for image in turned[..., channel]]) - (10, 20)
+        for channel in (0, 1)
+    )
+    angles = np.abs(np.arctan2(*spot.T))
+    assert np.abs(centre).max() < 0.05 and 0.12 < angles.max() < 0.16
+    assert 13.5 < np.hypot(*spot.T).min() < 14.2 and 15.8 < np.hypot(*spot.T).max() < 16.7
+    np.testing.assert_array_equal(RandomTurn()(images), images)
+
+
+def test_the_default_never_mirrors():
+    images = np.zeros((300, 28, 28, 1), np.float32)
+    images[:, 10:18, 3:6] = 1
+    for layer in build_augmentation("auto", images.shape[1:]):
+        images = layer(images, training=True)
+    assert not np.any(images[:, :, 14:]) and np.all(np.any(images, axis=(1, 2, 3)))
+
+
+def test_a_model_trained_on_mirrored_images_answers_both_alike(tmp_path):
+    _, sets, labels = blobs()
+    noise = np.random.default_rng(0).integers(0, 100, (600, 16, 16))
+    x = np.uint8(noise + 100 * (np.arange(16)[:, None] // 6 == labels[:, None, None]))
+    trained = MCMUClassifier(augment="flip", width=8, epochs=4).fit(x, sets, THETA)
+    version = trained.export(tmp_path)
+    loaded, served = MCMUClassifier.load(version), tf.saved_model.load(version)
+    expected = trained.predict_proba(x)
+    assert np.mean(expected.argmax(axis=1) == labels) > 0.95
+    np.testing.assert_allclose(loaded.predict_proba(x[:, :, ::-1]), expected, atol=1e-5)
+    answer = served.signatures["serving_default"](inputs=tf.constant(x))
+    np.testing.assert_allclose(answer["probabilities"], expected, atol=1e-5)
