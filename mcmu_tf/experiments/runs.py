@@ -1,0 +1,92 @@
+"""One run of a grid: its flags, its training, and its result on disk."""
+
+import dataclasses
+import json
+import math
+import shlex
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import keras
+
+from mcmu_tf import cli
+from mcmu_tf.classifier import MCMUClassifier
+from mcmu_tf.data.digest import digest_of
+from mcmu_tf.drafts import replacing
+from mcmu_tf.errors import DivergedError
+from mcmu_tf.experiments.drawing import Drawing
+from mcmu_tf.settings import Settings
+
+_PROBE_SHARE = 0.04
+_OVERHEAD_SECONDS = 10  # drawing, checking and compiling
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    drawing: Drawing
+    settings: Settings
+    file: Path  # named by the flags, so tables share a run, and other flags never find it
+
+    @classmethod
+    def of(
+        cls, flags: Mapping[str, object], overrides: str, data_dir: str | None, folder: Path
+    ) -> Self:
+        """The protocol, then the method's own preset if it has one, `flags` and `overrides`."""
+        presets = ("flags/paper.cfg", f"flags/paper_{flags['method']}.cfg")
+        arguments = [f"--flagfile={preset}" for preset in presets if cli.find_preset(preset)]
+        arguments += [f"--{name}={value}" for name, value in flags.items()]
+        drawing, settings = cli.parse("", arguments + shlex.split(overrides), (Drawing, Settings))
+        local = Path(data_dir or "", f"{drawing.dataset}.npz")
+        is_local = bool(data_dir) and local.exists()
+        digest = digest_of([_changed(drawing), _changed(settings), is_local])
+        name = f"{Path(drawing.dataset).stem}-{drawing.matrix}-{settings.method}-{digest}.json"
+        drawing = dataclasses.replace(drawing, dataset=str(local)) if is_local else drawing
+        return cls(drawing, settings, folder / name)
+
+    @property
+    def label(self) -> str:
+        return f"{self.file.stem.rpartition('-')[0]}, trial {self.settings.seed}"
+
+    def result(self) -> dict[str, Any] | None:
+        """None until it has run. Its "accuracy" is from 0 to 1, or None if it diverged."""
+        try:
+            return json.loads(self.file.read_bytes())
+        except (FileNotFoundError, ValueError):  # a copy from another machine may be cut short
+            return None
+
+    def train(self) -> None:
+        start, flags = time.perf_counter(), cli.as_flagfile(self.drawing, self.settings).split("\n")
+        classifier = MCMUClassifier(**vars(self.settings), checkpoint_dir=self.file.parent)
+        try:
+            metrics = classifier.fit(**self.drawing.draw(self.settings)).metrics_
+            accuracy = metrics.get("mean_test_accuracy", metrics["test_accuracy"])
+        except DivergedError as error:
+            metrics, accuracy = {"error": str(error)}, None
+        result = {"accuracy": accuracy, "seconds": time.perf_counter() - start, "flags": flags[:-1]}
+        with replacing(self.file) as draft:
+            draft.write_text(json.dumps(result | {"metrics": metrics}, indent=1), encoding="utf-8")
+        classifier.discard_checkpoints()
+        keras.backend.clear_session()
+
+    def seconds_an_epoch(self) -> float:
+        """With whole sets, as measured by a few steps on a small part of them."""
+        settings = dataclasses.replace(
+            self.settings, method="ccm", epochs=2, test_epochs=0, learning_rate=1e-4
+        )
+        whole = dataclasses.replace(self.drawing, set_share=1.0).draw(settings)
+        size = max(math.ceil(_PROBE_SHARE * len(whole["x"])), 1000)
+        x, set_ids = whole["x"][:size], whole["set_ids"][:size]
+        classifier = MCMUClassifier(**vars(settings)).fit(x, set_ids, whole["priors"])
+        return len(whole["x"]) / classifier.metrics_["examples_per_second"]
+
+    def estimate(self, seconds_an_epoch: float) -> float:
+        epochs = (self.settings.epochs or 1) * self.drawing.set_share
+        return _OVERHEAD_SECONDS + epochs * seconds_an_epoch
+
+
+def _changed(options: Any) -> dict[str, Any]:
+    """Only what is not the default, so that a new setting does not orphan old results."""
+    defaults = vars(type(options)())
+    return {name: v for name, v in vars(options).items() if v != defaults[name] and v != []}
