@@ -10,20 +10,23 @@ import numpy as np
 from speed import CLASSES, synthetic_sets
 
 from mcmu_tf import RCMLoss
+from mcmu_tf.models.blocks import Blocks
 from mcmu_tf.models.networks import build_network
 
 
 def main() -> None:
-    x, sets, theta = synthetic_sets()
+    x, sets, theta = synthetic_sets("mlp")
     x = x.astype(np.float32) / 255
     for name in ("linear", "mlp"):
         rcm, stock = RCMLoss(theta, sets), keras.losses.SparseCategoricalCrossentropy(True)
         fits = []
         for loss, y in ((rcm, rcm.targets), (stock, sets)):
-            model = build_network(name, x.shape[1:], CLASSES, dropout=0)
+            model = build_network(
+                name, x.shape[1:], CLASSES, Blocks(dropout=0, fast=False), width=0
+            )
             model.compile("adam", loss)
             fits.append((model, y))
-        seconds = np.zeros((6, 2))
+        seconds = np.zeros((8, 2))
         for row, column in np.ndindex(seconds.shape):
             model, y = fits[column]
             start = time.perf_counter()

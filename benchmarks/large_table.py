@@ -14,15 +14,18 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+NUM_SETS = 500
+THETA = np.random.default_rng(0).dirichlet([2] * 4, NUM_SETS)
+CLASS_MEANS = np.random.default_rng(1).normal(0, 0.4, (20, 4))
 
-def write_files(folder: Path, count: int) -> None:
-    """30 columns: 20 skewed numbers with gaps, 7 categories, 2 booleans and a date."""
-    rng = np.random.default_rng(0)
-    theta, sets = rng.dirichlet([2] * 4, 500), rng.integers(0, 500, count)
-    labels = (rng.random((count, 1)) > theta.cumsum(axis=1)[sets, :-1]).sum(axis=1)
-    columns = {"set": sets}
-    for index in range(20):
-        values = rng.lognormal(rng.normal(0, 0.4, 4)[labels]).round(3)
+
+def synthetic_rows(sets: np.ndarray, seed: int) -> pl.DataFrame:
+    """30 features: 20 skewed numbers with gaps, 7 categories, 2 booleans and a date."""
+    rng, count = np.random.default_rng(seed), len(sets)
+    labels = (rng.random((count, 1)) > THETA.cumsum(axis=1)[sets, :-1]).sum(axis=1)
+    columns = {"set": sets, "label": np.array([*"abcd"])[labels]}
+    for index, means in enumerate(CLASS_MEANS):
+        values = rng.lognormal(means[labels]).round(3)
         columns[f"number_{index}"] = np.where(rng.random(count) < 0.05, np.nan, values)
     for levels in (3, 5, 8, 12, 20, 50, 1000):
         codes = (rng.geometric(2 / levels, count) + labels) % levels
@@ -30,11 +33,18 @@ def write_files(folder: Path, count: int) -> None:
     for index in range(2):
         columns[f"flag_{index}"] = rng.random(count) < 0.3 + 0.1 * labels
     columns["date"] = np.datetime64("2015-01-01") + rng.integers(0, 3000, count) + 100 * labels
-    table = pl.DataFrame(columns).fill_nan(None)
+    return pl.DataFrame(columns).fill_nan(None)
+
+
+def write_priors(folder: Path) -> None:
+    pl.DataFrame(THETA, [*"abcd"]).with_row_index("set").write_csv(folder / "priors.csv")
+
+
+def write_files(folder: Path, count: int) -> None:
+    table = synthetic_rows(np.random.default_rng(2).integers(NUM_SETS, size=count), 0).drop("label")
     table.write_csv(folder / "rows.csv")
     table.head(10).write_csv(folder / "few.csv")
-    priors = pl.DataFrame(theta, [*"abcd"]).with_row_index("set")
-    priors.write_csv(folder / "priors.csv")
+    write_priors(folder)
 
 
 def measure(command: str, *flags: str) -> tuple[float, float]:

@@ -1,111 +1,118 @@
-"""Times RCM on the paper's MLP in our loop and in eager float32 PyTorch, an epoch each in turn.
+"""Times RCM in our loop and in PyTorch, an epoch each in turn, and prints the ratios.
 
-    python benchmarks/speed.py [--batch_size 256] [--rounds 9]
+    python benchmarks/speed.py [--models mlp resnet] [--batch_size 256] [--rounds 7]
 
-Both get the same network, batch, bytes, weights table, Adam and weight decay. PyTorch indexes
-tensors in memory, with no DataLoader, and takes one forward pass a step, as we do. Each has a
-process of its own, because in one they slow each other down.
+All get the same network, batch, bytes, weights table, Adam and weight decay. Each has a process
+of its own, because in one they slow each other down.
 """
 
 import argparse
 import functools
-import itertools
 import multiprocessing
 import time
 from collections.abc import Callable
 
 import numpy as np
 
-ROWS, CLASSES, WIDTHS = 60_000, 10, (784, 300, 300, 300, 300)
+CLASSES = 10
+SHAPES = {"mlp": (60_160, 28, 28), "resnet": (1024, 32, 32, 3)}
+#: Multiplications an example in the forward pass: in all, and in the first layer.
+PRODUCTS = {"mlp": (508_200, 235_200), "resnet": (40_813_184, 442_368)}
 
 
-def synthetic_sets() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    rng = np.random.default_rng(0)
-    x, sets = rng.integers(0, 256, (ROWS, 28, 28), np.uint8), np.arange(ROWS) % CLASSES
-    return x, sets, rng.dirichlet(np.ones(CLASSES), CLASSES)
+def synthetic_sets(model: str, num_sets: int = CLASSES) -> tuple[np.ndarray, ...]:
+    rng, shape = np.random.default_rng(0), SHAPES[model]
+    x, sets = rng.integers(0, 256, shape, np.uint8), np.arange(shape[0]) % num_sets
+    return x, sets, rng.dirichlet(np.ones(CLASSES), num_sets)
 
 
-def pytorch(batch_size: int) -> Callable[[], object]:
-    import torch
+def pytorch(model: str, batch_size: int, form: str) -> Callable[[], object]:
+    from pytorch_rcm import trainer
 
-    torch.set_flush_denormal(True)  # as TensorFlow does
-    layers = []
-    for inputs, outputs in itertools.pairwise(WIDTHS):
-        linear = torch.nn.Linear(inputs, outputs, bias=False)
-        layers += [linear, torch.nn.BatchNorm1d(outputs), torch.nn.ReLU()]
-    network = torch.nn.Sequential(*layers, torch.nn.Linear(WIDTHS[-1], CLASSES))
-    optimizer = torch.optim.Adam(network.parameters(), 1e-3, weight_decay=1e-5)
-    x, sets, theta = map(torch.tensor, synthetic_sets())
-    log_ratio, table = (theta / theta.mean(0)).log().float(), theta.float()[sets]
-
-    def epoch() -> None:
-        for rows in torch.randperm(ROWS).split(batch_size):
-            log_p = network((x[rows].flatten(1).float() - 127.5) / 73.9).log_softmax(1)
-            optimizer.zero_grad()
-            (-(table[rows] * log_p).sum(1).mean()).backward()
-            optimizer.step()
-            table[rows] = (log_p.detach() + log_ratio[sets[rows]]).softmax(1)
-
-    return epoch
+    return trainer(*synthetic_sets(model), batch_size, form)[0]
 
 
-def ours(batch_size: int) -> Callable[[], object]:
+def ours(model: str, batch_size: int, method: str, num_sets: int) -> Callable[[], object]:
+    from mcmu_tf.diagnostics.shift import Shift
     from mcmu_tf.problem import Problem
+    from mcmu_tf.selection.candidates import candidates
     from mcmu_tf.settings import Settings
-    from mcmu_tf.training.recipe import Recipe
+    from mcmu_tf.training.cluster import Cluster
     from mcmu_tf.training.trainer import Trainer
 
-    problem = Problem.read(*synthetic_sets(), None, Settings())
-    recipe = Recipe("rcm", "mlp", 100, batch_size, 1e-3, "constant", 1e-5, 0, 0, "none", "float32")
-    trainer = Trainer(problem, recipe, ROWS, seed=0)
-    run = trainer.start(np.arange(ROWS, dtype=np.int32), seed=0)
+    plain = {"schedule": "constant", "augment": "none", "dropout": 0, "warmup_epochs": 0}
+    settings = Settings(method=method, model=model, batch_size=batch_size, **plain)
+    x, sets, theta = synthetic_sets(model, num_sets)
+    problem = Problem.read(x, sets, theta, sets % CLASSES, settings)
+    trainer = Trainer(problem, candidates(problem, settings, Shift())[0], len(x), 0, Cluster())
+    run = trainer.start(np.arange(len(x), dtype=np.int32), seed=0)
     return lambda: trainer.train(run, len(run.losses) + 1)
 
 
-def products_alone(batch_size: int) -> Callable[[], object]:
+def products_alone(model: str, batch_size: int) -> Callable[[], object]:
     """An epoch's multiplications as a few large matrix products: a floor for any implementation."""
     import torch
 
-    weights = np.dot(WIDTHS, (*WIDTHS[1:], CLASSES))
-    side = round((ROWS * (3 * weights - WIDTHS[0] * WIDTHS[1]) / 8) ** (1 / 3))
-    square = torch.randn(side, side)
+    total, first = PRODUCTS[model]  # backward takes twice the forward's, less the inputs' gradient
+    side = round((SHAPES[model][0] * (3 * total - first) / 8) ** (1 / 3))
+    is_half = torch.cpu._is_avx512_bf16_supported()
+    square = torch.randn(side, side, dtype=torch.bfloat16 if is_half else torch.float32)
     return lambda: [square @ square for _ in range(8)]
 
 
+CONTESTANTS = {
+    "ours, RCM": (ours, "rcm", CLASSES),
+    "ours, supervised": (ours, "supervised", CLASSES),
+    "ours, RCM, 10,000 sets": (ours, "rcm", 10_000),
+    "PyTorch, eager": (pytorch, "eager"),
+    "PyTorch, tuned": (pytorch, "tuned"),
+    "PyTorch, compiled": (pytorch, "compiled"),
+    "products alone": (products_alone,),
+}
+
+
 @functools.cache
-def prepared(contestant: Callable, batch_size: int) -> Callable[[], object]:
-    epoch = contestant(batch_size)
+def prepared(name: str, model: str, batch_size: int) -> Callable[[], object]:
+    prepare, *arguments = CONTESTANTS[name]
+    epoch = prepare(model, batch_size, *arguments)
     epoch()  # compiles
     return epoch
 
 
-def time_an_epoch(contestant: Callable, batch_size: int) -> float:
-    epoch = prepared(contestant, batch_size)
+def time_an_epoch(name: str, model: str, batch_size: int) -> float:
+    epoch = prepared(name, model, batch_size)
     start = time.perf_counter()
     epoch()
     return time.perf_counter() - start
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--batch_size", type=int, default=256)
-    parser.add_argument("--rounds", type=int, default=9)
-    args = parser.parse_args()
-    context = multiprocessing.get_context("spawn")
-    pools = {contestant: context.Pool(1) for contestant in (pytorch, ours, products_alone)}
+def race(model: str, batch_size: int, rounds: int) -> None:
+    pools = {name: multiprocessing.get_context("spawn").Pool(1) for name in CONTESTANTS}
     seconds = np.array(
         [
-            [pool.apply(time_an_epoch, (each, args.batch_size)) for each, pool in pools.items()]
-            for _ in range(args.rounds)
+            [pool.apply(time_an_epoch, (name, model, batch_size)) for name, pool in pools.items()]
+            for _ in range(rounds)
         ]
     ).T
-    for (contestant, pool), times in zip(pools.items(), seconds, strict=True):
+    print(f"{model}, batch {batch_size}: examples a second, and time as a multiple of ours")
+    for (name, pool), times in zip(pools.items(), seconds, strict=True):
         pool.terminate()
-        ratios = seconds[0] / times
+        ratios = times / seconds[0]
         print(
-            f"{contestant.__name__:15} {ROWS / np.median(times):7,.0f} examples a second, "
-            f"{np.median(ratios):.2f}x PyTorch ({ratios.min():.2f} to {ratios.max():.2f})"
+            f"  {name:24} {SHAPES[model][0] / np.median(times):7,.0f} "
+            f"{np.median(ratios):6.2f} ({ratios.min():.2f} to {ratios.max():.2f})",
+            flush=True,
         )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", nargs="+", choices=SHAPES, default=[*SHAPES])
+    parser.add_argument("--batch_size", type=int, default=256)
+    parser.add_argument("--rounds", type=int, default=7)
+    args = parser.parse_args()
+    for model in args.models:
+        race(model, args.batch_size, args.rounds)
 
 
 if __name__ == "__main__":
