@@ -16,6 +16,7 @@ import pandas as pd
 from regroup import write_regrouped_tasks
 
 TASKS = ("census_tenure", "census_marital", "census_education", "school_grades")
+MATRICES = ("symmetric", "asymmetric", "random")
 
 
 def task_flags(folder: Path) -> list[str]:
@@ -51,19 +52,26 @@ def regrouped(data: Path, work: Path) -> dict[str, list[str]]:
     }
 
 
-def paper(data: Path, work: Path) -> dict[str, list[str]]:
-    protocol = ["--flagfile=flags/paper.cfg", f"--dataset={data}/mnist.npz"]
-    return {
-        f"{method}-{matrix}": [*protocol, f"--method={method}", f"--matrix={matrix}"]
-        for method, matrix in (("rcm", "asymmetric"), ("rcm", "random"), ("ccm", "random"))
-    }
-
-
 def images(data: Path, work: Path) -> dict[str, list[str]]:
+    """Each data set by its preset, if it has one. True labels come with the random sets' rows."""
+    runs = {"default_fashion-random": [f"--dataset={data}/fashion_mnist.npz", "--matrix=random"]}
+    for name in ("mnist", "fashion_mnist", "cifar10"):
+        preset = [] if name == "mnist" else [f"--flagfile=flags/{name}.cfg"]
+        flags = [*preset, f"--dataset={data}/{name}.npz"]
+        runs |= {f"{name}-{matrix}": [*flags, f"--matrix={matrix}"] for matrix in MATRICES}
+        runs[f"{name}-supervised"] = [*flags, "--matrix=random", "--method=supervised"]
+    return runs
+
+
+def ablation(data: Path, work: Path) -> dict[str, list[str]]:
+    """From the paper's protocol to the default flags, a change at a time."""
+    sets = [f"--dataset={data}/fashion_mnist.npz", "--matrix=random"]
+    paper = ["--flagfile=flags/paper.cfg", *sets]
+    methods = ("rcm", "ccm", "projected_rcm", "supervised")
     return {
-        f"{name}-{matrix}": [f"--dataset={data}/{name}.npz", f"--matrix={matrix}"]
-        for name in ("mnist", "fashion_mnist")
-        for matrix in ("symmetric", "asymmetric", "random")
+        "paper": [*paper, "--test_epochs=100"],
+        "network": [*paper, "--model=cnn", "--epochs=9", "--warmup_epochs=4", "--test_epochs=0"],
+        **{f"recipe-{method}": [*sets, f"--method={method}"] for method in methods},
     }
 
 
@@ -83,17 +91,17 @@ def run(folder: Path, flags: list[str], seed: int) -> dict:
 
 
 def main() -> None:
-    suites = {suite.__name__: suite for suite in (defaults, longer, regrouped, paper, images)}
+    suites = {suite.__name__: suite for suite in (defaults, longer, regrouped, images, ablation)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("suite", choices=suites)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--only", nargs="+", default=[""], help="parts of the names to run")
+    parser.add_argument("--only", nargs="+", default=[""], help="starts of the names to run")
     args = parser.parse_args()
     print("| run | accuracy % | each seed | log loss | longest, s | chose |\n" + "| --- " * 6 + "|")
     for name, flags in suites[args.suite](args.data, args.work).items():
-        if any(part in name for part in args.only):
+        if name.startswith(tuple(args.only)):
             runs = pd.DataFrame(run(args.work / args.suite / name, flags, s) for s in args.seeds)
             each = ", ".join(f"{100 * accuracy:.2f}" for accuracy in runs.test_accuracy)
             chose = ", ".join((runs.method + " " + runs.model).unique())

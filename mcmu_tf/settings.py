@@ -16,6 +16,7 @@ METHODS = {
     "rcm": "rcm:RCMLoss",
     "ccm": "ccm:CCMLoss",
     "projected_rcm": "projected:ProjectedRCMLoss",
+    "guided_ccm": "guided:GuidedCCMLoss",
     "prop": "proportion:PropLoss",
     "blend": "proportion:BlendLoss",
     "unbiased": "unbiased:UnbiasedLoss",

@@ -82,8 +82,9 @@ def test_turns_are_slight_and_about_the_centre():
         for channel in (0, 1)
     )
     angles = np.abs(np.arctan2(*spot.T))
-    assert np.abs(centre).max() < 0.05 and 0.12 < angles.max() < 0.16
-    assert 13.5 < np.hypot(*spot.T).min() < 14.2 and 15.8 < np.hypot(*spot.T).max() < 16.7
+    assert np.abs(centre).max() < 0.05 and 0.15 < angles.max() < 0.21
+    assert 13.3 < np.hypot(*spot.T).min() < 14.2 and 15.8 < np.hypot(*spot.T).max() < 17.0
+    np.testing.assert_array_equal(turned[::2], images[::2])
     np.testing.assert_array_equal(RandomTurn()(images), images)
 
 

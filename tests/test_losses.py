@@ -8,6 +8,7 @@ from scipy.special import log_softmax, rel_entr, softmax
 
 from mcmu_tf import CCMLoss, InputError, RCMLoss
 from mcmu_tf.losses import unbiased
+from mcmu_tf.losses.guided import GuidedCCMLoss
 from mcmu_tf.losses.projected import ProjectedRCMLoss
 from mcmu_tf.losses.proportion import BlendLoss, PropLoss
 
@@ -91,7 +92,9 @@ def test_ccm_with_pure_sets_is_cross_entropy():
     close(CCMLoss(np.eye(3), labels, reduction=None)(labels, logits), expected)
 
 
-@pytest.mark.parametrize("kind", [CCMLoss, RCMLoss, ProjectedRCMLoss, PropLoss, BlendLoss])
+@pytest.mark.parametrize(
+    "kind", [CCMLoss, RCMLoss, ProjectedRCMLoss, GuidedCCMLoss, PropLoss, BlendLoss]
+)
 def test_zero_priors_and_extreme_outputs_stay_finite(kind, case):
     theta, sets, logits = case
     loss = kind(theta, sets, **dict.fromkeys(kind.recipe_options, 1))
@@ -141,6 +144,19 @@ def test_projection_brings_each_sets_weights_to_its_priors():
     _, gradient = train_step(loss, np.zeros_like(logits))
     used = 1 / 3 - gradient * len(sets)
     np.testing.assert_allclose([used[sets == i].mean(axis=0) for i in range(4)], THETA, atol=0.005)
+
+
+def test_guided_ccm_adds_its_sharpened_weights_to_ccm_after_the_warm_up(case):
+    theta, sets, logits = case
+    alpha, rho = alpha_and_rho(theta, sets)
+    joint = softmax(logits, axis=1) * alpha[sets]
+    ccm = -np.log(rho[sets] * joint.sum(axis=1)).mean()
+    loss = GuidedCCMLoss(theta, sets, warmup_epochs=1)
+    close(train_step(loss, logits)[0], ccm)
+    weights = (theta[sets] + joint / joint.sum(axis=1, keepdims=True)) ** (1 / 0.7)
+    weights /= weights.sum(axis=1, keepdims=True)
+    guidance = -(weights * log_softmax(logits, axis=1)).sum(axis=1).mean()
+    close(train_step(loss, logits)[0], ccm + 0.3 * guidance)
 
 
 def test_baselines_match_their_definitions_with_a_set_missing(case):

@@ -5,7 +5,6 @@ import tensorflow as tf
 
 from mcmu_tf.losses.rcm import RCMLoss
 
-_MOMENTUM = 0.7
 _TEMPERATURE = 0.7
 _SINKHORN_ROUNDS = 5
 _SLACK = 1.0  # rows; a tiny set cannot be expected to match its priors exactly
@@ -20,11 +19,13 @@ class ProjectedRCMLoss(RCMLoss):
     set's weights until they add up to its priors.
     """
 
+    momentum = 0.7
+
     def _read(self, stored: tf.Tensor) -> tf.Tensor:
         return _normalised(stored ** (1 / _TEMPERATURE))
 
     def _write(self, stored: tf.Tensor, fresh: tf.Tensor) -> tf.Tensor:
-        return _MOMENTUM * stored + (1 - _MOMENTUM) * fresh
+        return self.momentum * stored + (1 - self.momentum) * fresh
 
     def end_epoch(self, mean_loss: float) -> bool:
         self._project()

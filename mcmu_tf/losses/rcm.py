@@ -70,7 +70,8 @@ class RCMLoss(CCMLoss):
             write_rows(self.weights, rows, tf.where(is_finite, fresh, stored))
             write_rows(self.visits, rows, visits + 1)
 
-        return _when_trained(tf.where(visits < self.warmup_epochs, ccm, rcm), rewrite)
+        losses = tf.where(visits < self.warmup_epochs, ccm, self._after_warm_up(ccm, rcm))
+        return _when_trained(losses, rewrite)
 
     def reset(self) -> None:
         """Forgets all training, so that the loss can serve a new model."""
@@ -95,6 +96,9 @@ class RCMLoss(CCMLoss):
             return super()._knows(sets, rows)
         nearest = tf.clip_by_value(rows, 0, len(self.set_ids) - 1)
         return (rows == nearest) & (sets == tf.gather(self._set_of_row, nearest))
+
+    def _after_warm_up(self, ccm: tf.Tensor, rcm: tf.Tensor) -> tf.Tensor:
+        return rcm
 
     def _read(self, stored: tf.Tensor) -> tf.Tensor:
         """The weights to train with."""

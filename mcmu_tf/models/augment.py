@@ -6,8 +6,8 @@ import tensorflow as tf
 from mcmu_tf.models.noise import PooledGaussianNoise
 
 _NOISE = 0.15  # in standard deviations of a feature
-_TURN = 0.15  # radians
-_STRETCH = 0.09
+_TURN = 0.18  # radians
+_STRETCH = 0.11
 
 
 def can_shift(shape: tuple[int, ...]) -> bool:
@@ -32,7 +32,7 @@ def averaged_with_mirror(network: keras.Model) -> keras.Model:
 
 
 class RandomTurn(keras.Layer):
-    """Turns and stretches each image a little about its centre, repeating the edge."""
+    """Turns and stretches every other image a little about its centre, repeating the edge."""
 
     def __init__(self) -> None:
         super().__init__(dtype="float32")
@@ -42,6 +42,8 @@ class RandomTurn(keras.Layer):
         if not training:
             return images
         draws = keras.random.uniform((3, tf.shape(images)[0]), -1, 1, seed=self.seeds)
+        # Interpolation blurs, so half stay as sharp as the images to be classified will be.
+        draws *= tf.cast(tf.range(tf.shape(images)[0]) % 2, tf.float32)
         cos, sin = tf.cos(_TURN * draws[0]), tf.sin(_TURN * draws[0])
         across, down = 1 + _STRETCH * draws[1], 1 + _STRETCH * draws[2]
         a, b, c, d = across * cos, -across * sin, down * sin, down * cos

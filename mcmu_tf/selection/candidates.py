@@ -33,7 +33,7 @@ class _Pace:
     ridge: float = 0.0  # further decay, for objectives that see only one row of numbers a set
 
 
-_IMAGES = _Pace(256, 8e-3, steps=2000, least_epochs=9, least_warmup=6)
+_IMAGES = _Pace(256, 8e-3, steps=2000, least_epochs=9, least_warmup=4)
 _IMAGE_BAGS = _Pace(512, 3e-3, steps=1000, least_epochs=8)
 _VECTORS = _Pace(256, 1e-2, steps=1500)
 _VECTOR_BAGS = _Pace(4096, 1e-2, steps=300, most_epochs=200, ridge=0.3)
@@ -46,12 +46,15 @@ def candidates(problem: Problem, settings: Settings, shift: Shift) -> list[Recip
     models = _models(problem, settings.model)
     if settings.folds == 0:
         models = models[-1:]
+    # Without shifts, a row is memorised within a few visits, so CCM has to be left behind.
+    has_views = can_shift(problem.preprocessing.shape) and settings.augment != "none"
+    by_rows = "guided_ccm" if has_views and isinstance(settings.model, str) else "projected_rcm"
     if settings.method != "auto":
         pairs = [(settings.method, model) for model in models]
     elif shift.matters:
-        pairs = [("blend", model) for model in models] + [("projected_rcm", models[-1])]
+        pairs = [("blend", model) for model in models] + [(by_rows, models[-1])]
     else:
-        pairs = [("ccm" if model == "linear" else "projected_rcm", model) for model in models]
+        pairs = [("ccm" if model == "linear" else by_rows, model) for model in models]
     return [_recipe(problem, settings, method, model) for method, model in pairs]
 
 
