@@ -2,7 +2,8 @@
 
     python benchmarks/accuracy.py DATA_DIR WORK_DIR SUITE [--seeds 0 1 2] [--only NAME ...]
 
-A run that has finished in WORK_DIR is not repeated. docs/results.md describes DATA_DIR.
+A run that has finished in WORK_DIR is not repeated, so use a new one after any change.
+docs/results.md describes DATA_DIR.
 """
 
 import argparse
@@ -67,10 +68,12 @@ def ablation(data: Path, work: Path) -> dict[str, list[str]]:
     """From the paper's protocol to the default flags, a change at a time."""
     sets = [f"--dataset={data}/fashion_mnist.npz", "--matrix=random"]
     paper = ["--flagfile=flags/paper.cfg", *sets]
-    methods = ("rcm", "ccm", "projected_rcm", "supervised")
+    shorter = [*paper, "--epochs=9", "--warmup_epochs=4", "--test_epochs=0"]
+    methods = ("rcm", "ccm", "projected_rcm", "supervised")  # the suite `images` has guided_ccm
     return {
         "paper": [*paper, "--test_epochs=100"],
-        "network": [*paper, "--model=cnn", "--epochs=9", "--warmup_epochs=4", "--test_epochs=0"],
+        "shorter": shorter,
+        "network": [*shorter, "--model=cnn"],
         **{f"recipe-{method}": [*sets, f"--method={method}"] for method in methods},
     }
 

@@ -2,8 +2,8 @@
 
     python benchmarks/whole_process.py DATA_DIR WORK_DIR [--datasets mnist ...]
 
-The protocol is 100 epochs of eager PyTorch. CIFAR-10 would take hours, so it is timed on one
-epoch of a tenth of the rows, and scaled up.
+The protocol is 100 epochs of eager PyTorch. CIFAR-10 would take hours, so it is timed on four
+epochs of a twentieth of the rows, and scaled up.
 """
 
 import argparse
@@ -39,8 +39,8 @@ def protocol(dataset: Path, work: Path) -> tuple[float, str]:
     if dataset.stem != "cifar10":
         seconds, accuracy = pytorch(problem, rows, 100, work)
         return seconds, f"{accuracy:.2%}"
-    with_training, without = (pytorch(problem, rows // 10, epochs, work)[0] for epochs in (1, 0))
-    return without + 1000 * (with_training - without), "scaled up"
+    short, long = (pytorch(problem, rows // 20, epochs, work)[0] for epochs in (1, 5))
+    return short + 100 * 20 * (long - short) / 4, "scaled up"
 
 
 def main() -> None:

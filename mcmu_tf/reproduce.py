@@ -6,8 +6,9 @@ python -m mcmu_tf.reproduce --figure=1
 
 import dataclasses
 import datetime
+import itertools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,10 @@ from mcmu_tf.experiments.grid import GRIDS, Cell, Grid, published
 from mcmu_tf.settings import METHODS, option
 
 if TYPE_CHECKING:
+    from mcmu_tf.experiments.output import Results
     from mcmu_tf.experiments.runs import Run
+
+_ALL_METHODS = ("auto", *METHODS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +35,7 @@ class Plan:
     methods: Sequence[str] = option((), "Run only these methods. A new one gains a row.", list)
     trials: int | None = option(None, "Trials of a cell; by default, the paper's.", int, least=1)
     shard: str = option("1/1", "Run only this part of the work: 2/3 is the second of three.")
-    overrides: str = option("", "Flags of mcmu_tf.main for every run: '--epochs=20 --dropout=0.1'.")
+    overrides: str = option("", "Flags of mcmu_tf.main to change the protocol by: '--epochs=20'.")
     data_dir: str | None = option(None, "A folder whose NAME.npz files replace downloads.", Path)
     output_dir: str = option("reproduced", "Where the runs' results and the tables go.", Path)
     estimate_only: bool = option(False, "Say how long it would take, and stop.", bool)
@@ -39,16 +43,14 @@ class Plan:
 
 
 def reproduce(plan: Plan) -> None:
-    from mcmu_tf.experiments.output import Results
     from mcmu_tf.experiments.runs import Run
-    from mcmu_tf.experiments.summary import summarise
 
     if (plan.table is None) == (plan.figure is None):
         raise InputError("Give either --table or --figure.")
     if plan.data_dir and not Path(plan.data_dir).is_dir():
         raise InputError(f"--data_dir is {plan.data_dir}, but there is no such folder.")
     name = f"table{plan.table}" if plan.table else f"figure{plan.figure}"
-    grid, selected = _grids(GRIDS[name], plan)
+    grid = _selected(GRIDS[name], plan)
     folder = Path(plan.output_dir, "runs")
 
     def run_of(cell: Cell, trial: int) -> Run:
@@ -56,7 +58,7 @@ def reproduce(plan: Plan) -> None:
 
     with unwritable_explained(plan.output_dir):
         # Trial by trial, so that a part of the work already gives a whole table.
-        runs = [run_of(cell, t) for t in range(selected.trials) for cell in selected.cells()]
+        runs = [run_of(cell, t) for t in range(grid.trials) for cell in grid.cells()]
         runs = [run for run in _shard(runs, plan.shard) if not run.result()]
         if not plan.tables_only:
             seconds = _estimate(runs)
@@ -64,35 +66,26 @@ def reproduce(plan: Plan) -> None:
                 return
             folder.mkdir(parents=True, exist_ok=True)
             _train(seconds)
-        found = {
-            cell: _accuracies([run_of(cell, t) for t in range(grid.trials)])
-            for cell in grid.cells()
-        }
-        results = Results(grid, summarise(found), published(name))
+        results = _results(name, max(grid.trials, GRIDS[name].trials), run_of)
         folder.mkdir(parents=True, exist_ok=True)
         files = results.write(Path(plan.output_dir, name), with_figure=bool(plan.figure))
     print(results.markdown(), f"Wrote {', '.join(map(str, files))}", sep="\n")
 
 
-def _grids(paper: Grid, plan: Plan) -> tuple[Grid, Grid]:
-    """The grid to show, and the part of it to run."""
-
+def _selected(paper: Grid, plan: Plan) -> Grid:
     def chosen(flag: str, known: Collection[str]) -> Sequence[str]:
         given = list(dict.fromkeys(getattr(plan, flag)))
         if unknown := [each for each in given if each not in known]:
             raise InputError(f"--{flag} has {quoted(unknown)}. Choose from {quoted(known, 20)}.")
         return given or getattr(paper, flag)
 
-    selected = dataclasses.replace(
+    return dataclasses.replace(
         paper,
         columns=chosen("columns", paper.columns),
         matrices=chosen("matrices", paper.matrices),
-        methods=chosen("methods", ["auto", *METHODS]),
+        methods=chosen("methods", _ALL_METHODS),
         trials=plan.trials or paper.trials,
     )
-    methods = list(dict.fromkeys([*paper.methods, *selected.methods]))
-    trials = max(paper.trials, selected.trials)
-    return dataclasses.replace(paper, methods=methods, trials=trials), selected
 
 
 def _shard(runs: list["Run"], shard: str) -> list["Run"]:
@@ -136,9 +129,26 @@ def _train(seconds: list[tuple["Run", float]]) -> None:
             bar.update(min(estimate, bar.total - bar.n))
 
 
-def _accuracies(trials: list["Run"]) -> dict[int, float | None]:
-    results = {trial: result for trial, run in enumerate(trials) if (result := run.result())}
-    return {t: result["accuracy"] and 100 * result["accuracy"] for t, result in results.items()}
+def _results(name: str, least_trials: int, run_of: Callable[[Cell, int], "Run"]) -> "Results":
+    """All that has been run of a grid, by this call or another: further methods and trials too."""
+    from mcmu_tf.experiments.output import Results
+    from mcmu_tf.experiments.summary import summarise
+
+    def accuracies(cell: Cell) -> dict[int, float | None]:
+        found = {}
+        for trial in itertools.count():
+            if result := run_of(cell, trial).result():
+                found[trial] = result["accuracy"] and 100 * result["accuracy"]
+            elif trial >= least_trials:
+                break
+        return found
+
+    paper = GRIDS[name]
+    methods = list(dict.fromkeys([*paper.methods, *_ALL_METHODS]))
+    found = {cell: accuracies(cell) for cell in dataclasses.replace(paper, methods=methods).cells()}
+    shown = dict.fromkeys([*paper.methods, *(cell.method for cell in found if found[cell])])
+    grid = dataclasses.replace(paper, methods=list(shown))
+    return Results(grid, summarise(found), published(name))
 
 
 if __name__ == "__main__":

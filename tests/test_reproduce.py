@@ -143,6 +143,16 @@ def test_a_new_method_gains_a_row_and_an_estimate_trains_nothing(trained, capsys
     assert "45 run(s)" in capsys.readouterr().out and not Path("reproduced").exists()
     run(*TABLE_2, "--methods=projected_rcm", "--trials=1")
     assert "| asymmetric | projected_rcm | 90.00 [1] | not run |" in capsys.readouterr().out
+    run(*TABLE_2, "--methods=projected_rcm", "--trials=7")
+    written = Path("reproduced/table2.md").read_bytes()
+    reproduce(Plan(table=2, tables_only=True))
+    assert b"[7]" in written and Path("reproduced/table2.md").read_bytes() == written
+
+
+def test_overrides_change_the_protocol_and_never_the_grid(trained):
+    run(*TABLE_2, "--methods=rcm", "--trials=2", "--overrides=--flagfile=flags/quick.cfg --seed=7")
+    found = [(r.settings.method, r.settings.seed, r.settings.model) for r in trained]
+    assert found == [("rcm", 0, "cnn"), ("rcm", 1, "cnn")]
 
 
 def test_data_that_cannot_be_had_is_left_as_not_run(monkeypatch, capsys):
@@ -160,6 +170,7 @@ def test_data_that_cannot_be_had_is_left_as_not_run(monkeypatch, capsys):
         ([], "either --table or --figure"),
         (["--table=6", "--columns=mnist"], "--columns has 'mnist'. Choose from '30'"),
         (["--table=2", "--shard=3/2"], "--shard must be"),
+        (["--table=2", "--overrides=--epochs='3"], "Cannot split --overrides"),
         (["--table=2", "--data_dir=none"], "no such folder"),
     ],
 )

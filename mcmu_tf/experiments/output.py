@@ -78,14 +78,14 @@ class Results:
         )
 
     def _frame(self) -> pl.DataFrame:
-        rows = [
-            {"matrix": cell.matrix, "method": cell.method, self.grid.varied: cell.column}
-            | vars(self.ours[cell])
-            | dict(zip(("paper_mean", "paper_deviation"), theirs, strict=True))
-            for cell in self.grid.cells()
-            for theirs in [self.theirs.get(cell, (None, None))]
-        ]
-        return pl.DataFrame(rows, infer_schema_length=None)
+        def row(cell: Cell) -> dict[str, object]:
+            mean, deviation = self.theirs.get(cell, (None, None))
+            place = {"matrix": cell.matrix, "method": cell.method, self.grid.varied: cell.column}
+            return (
+                place | vars(self.ours[cell]) | {"paper_mean": mean, "paper_deviation": deviation}
+            )
+
+        return pl.DataFrame(map(row, self.grid.cells()), infer_schema_length=None)
 
     def _draw(self, file: Path) -> None:
         from matplotlib.figure import Figure

@@ -15,7 +15,7 @@ from mcmu_tf import cli
 from mcmu_tf.classifier import MCMUClassifier
 from mcmu_tf.data.digest import digest_of
 from mcmu_tf.drafts import replacing
-from mcmu_tf.errors import DivergedError
+from mcmu_tf.errors import DivergedError, InputError
 from mcmu_tf.experiments.drawing import Drawing
 from mcmu_tf.settings import Settings
 
@@ -28,33 +28,34 @@ class Run:
     drawing: Drawing
     settings: Settings
     file: Path  # named by the flags, so tables share a run, and other flags never find it
+    label: str
 
     @classmethod
     def of(
         cls, flags: Mapping[str, object], overrides: str, data_dir: str | None, folder: Path
     ) -> Self:
-        """The protocol, then the method's own preset if it has one, `flags` and `overrides`."""
+        """The protocol, then the method's own preset if it has one, `overrides` and `flags`."""
         presets = ("flags/paper.cfg", f"flags/paper_{flags['method']}.cfg")
         arguments = [f"--flagfile={preset}" for preset in presets if cli.find_preset(preset)]
+        try:
+            arguments += shlex.split(overrides)
+        except ValueError as error:
+            raise InputError(f"Cannot split --overrides into flags: {error}.") from None
         arguments += [f"--{name}={value}" for name, value in flags.items()]
-        drawing, settings = cli.parse("", arguments + shlex.split(overrides), (Drawing, Settings))
-        local = Path(data_dir or "", f"{drawing.dataset}.npz")
-        is_local = bool(data_dir) and local.exists()
-        digest = digest_of([_changed(drawing), _changed(settings), is_local])
-        name = f"{Path(drawing.dataset).stem}-{drawing.matrix}-{settings.method}-{digest}.json"
-        drawing = dataclasses.replace(drawing, dataset=str(local)) if is_local else drawing
-        return cls(drawing, settings, folder / name)
-
-    @property
-    def label(self) -> str:
-        return f"{self.file.stem.rpartition('-')[0]}, trial {self.settings.seed}"
+        drawing, settings = cli.parse("", arguments, (Drawing, Settings))
+        digest = digest_of([_changed(drawing), _changed(settings)])
+        file = folder / f"{drawing.dataset}-{drawing.matrix}-{settings.method}-{digest}.json"
+        if data_dir and (local := Path(data_dir, f"{drawing.dataset}.npz")).exists():
+            drawing = dataclasses.replace(drawing, dataset=str(local))
+        return cls(drawing, settings, file, " ".join(f"{n}={v}" for n, v in flags.items()))
 
     def result(self) -> dict[str, Any] | None:
         """None until it has run. Its "accuracy" is from 0 to 1, or None if it diverged."""
         try:
-            return json.loads(self.file.read_bytes())
+            result = json.loads(self.file.read_bytes())
         except (FileNotFoundError, ValueError):  # a copy from another machine may be cut short
             return None
+        return result if isinstance(result, dict) and "accuracy" in result else None
 
     def train(self) -> None:
         start, flags = time.perf_counter(), cli.as_flagfile(self.drawing, self.settings).split("\n")

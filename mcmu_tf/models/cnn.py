@@ -19,13 +19,10 @@ def cnn_body(x: tf.Tensor, blocks: Blocks, width: int) -> tf.Tensor:
     """Halves the image until it is about 4 pixels a side, widening as it goes."""
     filters = 24 if x.shape[-1] == 1 else 32
     x = layers.Conv2D(filters, _PATCH, 2, "same", use_bias=False, trainable=False)(x)
-    x, filters = layers.ReLU()(x), width
-    while filters == width or max(x.shape[1:3]) > _LAST_SIDE:
-        if filters > width:
-            x = blocks.activate(blocks.convolve(x, filters))
-        # Pooling before the norm leaves it and the ReLU a quarter of the values.
-        x = blocks.activate(layers.MaxPooling2D(padding="same")(blocks.convolve(x, filters)))
-        filters = min(2 * filters, 4 * width)
+    x, filters = _halve(layers.ReLU()(x), blocks, width), 2 * width
+    while max(x.shape[1:3]) > _LAST_SIDE:
+        x = _halve(blocks.activate(blocks.convolve(x, filters)), blocks, filters)
+        filters = 4 * width
     return blocks.dense(x, [4 * width])
 
 
@@ -39,6 +36,11 @@ def initialise_cnn(network: keras.Model, images: np.ndarray) -> None:
         values[..., passed] = 0
         values[1, 1, passed, passed] = strength
         kernel.assign(values)
+
+
+def _halve(x: tf.Tensor, blocks: Blocks, filters: int) -> tf.Tensor:
+    # Pooling before the norm leaves it and the ReLU a quarter of the values.
+    return blocks.activate(layers.MaxPooling2D(padding="same")(blocks.convolve(x, filters)))
 
 
 def _whitening(images: np.ndarray, count: int) -> np.ndarray:

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 
 from mcmu_tf.diagnostics.shift import Shift
+from mcmu_tf.errors import InputError
 from mcmu_tf.models.augment import can_shift
 from mcmu_tf.models.networks import is_convolutional
 from mcmu_tf.priors import Priors
@@ -138,6 +139,8 @@ def _ridge_unit(priors: Priors) -> float:
 def _optimizer(optimizer: str, model: str | keras.Model) -> str:
     if optimizer == "auto":
         return "muon" if model == "cnn" else "adam"
+    if optimizer == "muon" and not isinstance(model, str):
+        raise InputError("Our Muon needs batch norm after each hidden kernel. Use adam for yours.")
     return optimizer
 
 
