@@ -51,8 +51,8 @@ def resnet(classes: int) -> nn.Module:
 
 def trainer(
     x: np.ndarray, sets: np.ndarray, theta: np.ndarray, batch_size: int, form: str = "eager"
-) -> tuple[Callable[[bool], None], Callable[[np.ndarray], np.ndarray]]:
-    """Functions that train an epoch (of warm-up, or not) and that predict.
+) -> Callable[[], None]:
+    """A function that trains an epoch.
 
     "eager" is plain float32. "tuned" adds fused Adam, channels_last and, where the processor has
     it, bfloat16. "compiled" adds `torch.compile` to that.
@@ -67,42 +67,28 @@ def trainer(
     log_ratio = torch.tensor(theta / theta[sets].mean(axis=0)).log().float()[sets]
     table = torch.tensor(theta[sets]).float()
 
-    def as_tensor(images: np.ndarray) -> torch.Tensor:
-        pixels = torch.tensor(images)
-        return pixels.permute(0, 3, 1, 2).contiguous(memory_format=layout) if is_colour else pixels
+    examples = torch.tensor(x).permute(0, 3, 1, 2) if is_colour else torch.tensor(x)
+    examples = examples.contiguous(memory_format=layout)
 
-    def log_probabilities(pixels: torch.Tensor) -> torch.Tensor:
+    def forward(pixels: torch.Tensor, stored: torch.Tensor, ratio: torch.Tensor) -> tuple:
         with torch.autocast("cpu", enabled=is_half):
-            return network((pixels.float() - mean) / spread).float().log_softmax(1)
+            log_p = network((pixels.float() - mean) / spread).float().log_softmax(1)
+        return -(stored * log_p).sum(1).mean(), (log_p.detach() + ratio).softmax(1)
 
-    def forward(pixels, stored, ratio, is_warm_up):
-        log_p = log_probabilities(pixels)
-        fresh = (log_p.detach() + ratio).softmax(1)  # with these weights, the gradient is CCM's
-        return -((fresh if is_warm_up else stored) * log_p).sum(1).mean(), fresh
+    step = torch.compile(forward) if form == "compiled" else forward
 
-    examples, step = as_tensor(x), torch.compile(forward) if form == "compiled" else forward
-
-    def epoch(is_warm_up: bool = False) -> None:
-        network.train()
-        for rows in torch.randperm(len(x))[: len(x) // batch_size * batch_size].split(batch_size):
-            loss, table[rows] = step(examples[rows], table[rows], log_ratio[rows], is_warm_up)
+    def epoch() -> None:
+        for rows in torch.randperm(len(x)).split(batch_size):
+            loss, table[rows] = step(examples[rows], table[rows], log_ratio[rows])
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
 
-    @torch.no_grad()
-    def predict(images: np.ndarray) -> np.ndarray:
-        network.eval()
-        return torch.cat(
-            [log_probabilities(p).argmax(1) for p in as_tensor(images).split(500)]
-        ).numpy()
-
-    return epoch, predict
+    return epoch
 
 
 if __name__ == "__main__":
     data = np.load(sys.argv[1])
-    train_an_epoch, classify = trainer(data["x"], data["sets"], data["theta"], 256)
-    for number in range(int(sys.argv[2])):
-        train_an_epoch(number < 10)
-    print(np.mean(classify(data["x_test"]) == data["y_test"]))
+    train_an_epoch = trainer(data["x"], data["sets"], data["theta"], batch_size=256)
+    for _ in range(int(sys.argv[2])):
+        train_an_epoch()

@@ -29,7 +29,7 @@ def synthetic_sets(model: str, num_sets: int = CLASSES) -> tuple[np.ndarray, ...
 def pytorch(model: str, batch_size: int, form: str) -> Callable[[], object]:
     from pytorch_rcm import trainer
 
-    return trainer(*synthetic_sets(model), batch_size, form)[0]
+    return trainer(*synthetic_sets(model), batch_size, form)
 
 
 def ours(model: str, batch_size: int, method: str, num_sets: int) -> Callable[[], object]:

@@ -2,8 +2,8 @@
 
     python benchmarks/whole_process.py DATA_DIR WORK_DIR [--datasets mnist ...]
 
-The protocol is 100 epochs of eager PyTorch. CIFAR-10 would take hours, so it is timed on four
-epochs of a twentieth of the rows, and scaled up.
+The protocol is 100 epochs of eager PyTorch, scaled up from ten; on CIFAR-10, where it takes hours,
+from four on a twentieth of the rows.
 """
 
 import argparse
@@ -22,25 +22,20 @@ from mcmu_tf.settings import Settings
 DATASETS = ("mnist", "fashion_mnist", "cifar10")
 
 
-def pytorch(problem: dict, rows: int, epochs: int, work: Path) -> tuple[float, float]:
-    """The process's seconds, and its test accuracy."""
-    x_test, y_test = (part[:rows] for part in problem["test_data"])
-    arrays = {"x": problem["x"][:rows], "sets": problem["set_ids"][:rows], "x_test": x_test}
-    np.savez(work / "sets.npz", theta=problem["priors"].theta, y_test=y_test.astype(int), **arrays)
-    command = [sys.executable, Path(__file__).with_name("pytorch_rcm.py"), work / "sets.npz"]
-    start = time.perf_counter()
-    accuracy = float(subprocess.check_output([*command, str(epochs)]))
-    return time.perf_counter() - start, accuracy
-
-
-def protocol(dataset: Path, work: Path) -> tuple[float, str]:
+def protocol_seconds(dataset: Path, work: Path) -> float:
+    """A short and a longer process give the start-up, and the time of an epoch."""
     problem = Drawing(str(dataset), "random").draw(Settings())
-    rows = len(problem["x"])
-    if dataset.stem != "cifar10":
-        seconds, accuracy = pytorch(problem, rows, 100, work)
-        return seconds, f"{accuracy:.2%}"
-    short, long = (pytorch(problem, rows // 20, epochs, work)[0] for epochs in (1, 5))
-    return short + 100 * 20 * (long - short) / 4, "scaled up"
+    stride, extra_epochs = (20, 4) if dataset.stem == "cifar10" else (1, 10)
+    arrays = {"x": problem["x"][::stride], "sets": problem["set_ids"][::stride]}
+    np.savez(work / "sets.npz", theta=problem["priors"].theta, **arrays)
+
+    def seconds(epochs: int) -> float:
+        script, start = Path(__file__).with_name("pytorch_rcm.py"), time.perf_counter()
+        subprocess.run([sys.executable, script, work / "sets.npz", str(epochs)], check=True)
+        return time.perf_counter() - start
+
+    short, longer = seconds(1), seconds(1 + extra_epochs)
+    return short + (100 * stride - 1) * (longer - short) / extra_epochs
 
 
 def main() -> None:
@@ -54,12 +49,12 @@ def main() -> None:
         flags = ["--flagfile=flags/quick.cfg", f"--dataset={dataset}", "--matrix=random"]
         # Ours runs before and after PyTorch, in case the machine's speed drifts.
         runs = [run(args.work / "quick" / name, flags, seed) for seed in (0, 1)]
-        seconds, outcome = protocol(dataset, args.work)
+        seconds = protocol_seconds(dataset, args.work)
         runs.append(run(args.work / "quick" / name, flags, 2))
         ours, accuracy = (np.mean([r[key] for r in runs]) for key in ("seconds", "test_accuracy"))
         print(
             f"{name}: the paper {published('table2')[Cell('random', 'rcm', name)][0]}%; "
-            f"PyTorch {seconds:.0f} s ({outcome}); ours {ours:.1f} s ({accuracy:.2%}, "
+            f"PyTorch {seconds:.0f} s; ours {ours:.1f} s ({accuracy:.2%}, "
             f"worst {min(r['test_accuracy'] for r in runs):.2%}); {seconds / ours:.1f}x",
             flush=True,
         )

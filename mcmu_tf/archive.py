@@ -11,7 +11,7 @@ import keras
 import numpy as np
 
 from mcmu_tf.drafts import replacing
-from mcmu_tf.errors import InputError
+from mcmu_tf.errors import InputError, cause_of
 from mcmu_tf.priors import Priors
 from mcmu_tf.versions import latest_version
 
@@ -60,7 +60,7 @@ def load(path: str | os.PathLike[str]) -> Saved:
         model = keras.models.load_model(file.absolute(), compile=False, safe_mode=True)
         return Saved(model, Priors(**entry["priors"]), entry["settings"], entry["metrics"])
     except (OSError, KeyError, ValueError, TypeError, zipfile.BadZipFile) as error:
-        cause = str(error).partition("\n")[0][:300]
+        cause = cause_of(error)
         raise InputError(
             f"Cannot load {file}: {cause}. Expected an undamaged model saved by mcmu_tf, "
             "with any custom classes imported, and decorated by `register_keras_serializable`."

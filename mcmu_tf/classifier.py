@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import re
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -91,24 +90,23 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
         """
         check_options(self)
         cluster = find_cluster(self.distribute)
+        monitor = Monitor(self.verbose, self.log_dir if cluster.is_chief else None)
+        checkpoints = Checkpoints(self.checkpoint_dir, cluster, monitor.warn)
         problem, diagnosis, validation, test = self._diagnose(
             x, set_ids, priors, labels, validation_data, test_data
         )
-        monitor = Monitor(self.verbose, self.log_dir if cluster.is_chief else None)
-        checkpoints = Checkpoints(self.checkpoint_dir, cluster, monitor.say)
         harness = Harness(cluster, monitor, checkpoints, test.x if test else None, self.test_epochs)
-        start = time.perf_counter()
-        self._checkpoint_folders = checkpoints.used
         try:
-            found = search(problem, self, diagnosis.shift, validation, harness)
+            with cluster.lost_workers_explained():
+                found = search(problem, self, diagnosis.shift, validation, harness)
         except DivergedError:
-            self.discard_checkpoints()  # going on would only diverge again
+            discard(checkpoints.used)  # going on would only diverge again
             raise
-        seconds = time.perf_counter() - start
+        self._checkpoint_folders = checkpoints.used
 
         self.model_ = found.chosen.build_model(problem)
         self.priors_, self.diagnosis_ = problem.priors, diagnosis
-        self.metrics_ = {**found.summary(), "train_seconds": seconds}
+        self.metrics_ = found.summary()
         head = self.model_.get_layer(HEAD)
         evaluation = Evaluation.of(run_in_batches(head, test.x), test.labels) if test else None
         if evaluation:

@@ -3,6 +3,8 @@
 import contextlib
 import dataclasses
 import functools
+import gc
+import importlib
 import os
 import signal
 import sys
@@ -33,7 +35,7 @@ def run(usage: str, command: Callable[..., None], *classes: type) -> None:
     signal.signal(signal.SIGTERM, _interrupt)
     try:
         options = parse(usage, sys.argv[1:], classes)
-        _import_tensorflow_quietly()
+        _import_libraries()
         command(*options)
     except (InputError, flags.Error) as error:
         sys.exit(f"Error: {error}")
@@ -112,15 +114,19 @@ def _with_presets_found(arguments: Sequence[str]) -> Iterator[str]:
         yield argument
 
 
-def _import_tensorflow_quietly() -> None:
+def _import_libraries() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    # Its first lines are written by C++ before any log level applies.
+    gc.disable()  # importing makes a million lasting objects, and no garbage
+    # TensorFlow's first lines are written by C++ before any log level applies.
     with _stderr_discarded():
         import tensorflow as tf
 
         tf.config.list_physical_devices()
     tf.get_logger().setLevel("ERROR")
     absl_logging.set_verbosity("error")
+    importlib.import_module("mcmu_tf.classifier")
+    gc.freeze()
+    gc.enable()
 
 
 @contextlib.contextmanager

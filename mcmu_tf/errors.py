@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterable, Iterator
 
 
@@ -28,6 +29,13 @@ def unwritable_explained(folder: str | os.PathLike[str]) -> Iterator[None]:
             f"Cannot write to {folder}: {error.strerror or error}. "
             "Choose a folder that is writable and has room."
         ) from None
+
+
+def cause_of(error: BaseException) -> str:
+    """A library's message, cut to fit inside one of ours."""
+    line = re.sub(r"\{\{.*?\}\} ?| ?\[Op:.*", "", str(error).strip().partition("\n")[0])
+    # TensorFlow gives a file's fault as "path; cause".
+    return (line.rpartition("; ")[2] if hasattr(error, "error_code") else line)[:300]
 
 
 def quoted(names: Iterable[object], most: int = 8) -> str:

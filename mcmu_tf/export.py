@@ -12,6 +12,7 @@ import keras
 import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
+from mcmu_tf.errors import cause_of
 from mcmu_tf.models.preprocessing import ENCODER
 from mcmu_tf.models.table_layers import TableEncoder, input_name
 
@@ -40,7 +41,7 @@ def write_saved_model(model: keras.Model, class_names: Sequence[str], folder: Pa
         with tf.io.TFRecordWriter(str(folder / "assets.extra/tf_serving_warmup_requests")) as file:
             file.write(_warm_up_request(inputs))
     except tf.errors.OpError as error:
-        raise OSError(error.message) from None
+        raise OSError(cause_of(error)) from None
 
 
 def write_metrics(metrics: Mapping[str, Any], folder: Path) -> None:

@@ -49,7 +49,7 @@ def train(job: Job, settings: Settings) -> None:
         return
     if not cluster.is_chief:
         classifier.fit(**read(job, settings))
-        cluster.from_chief()  # leaving before it has exported would look like a failure
+        cluster.wait_for_all()  # leaving before the chief has exported would look like a failure
         return
     name = Path(job.data or job.dataset).absolute().stem.replace(":", "_")
     base = Path(job.output_dir or Path("saved_models", name))
@@ -59,7 +59,7 @@ def train(job: Job, settings: Settings) -> None:
         classifier.export_into(version.folder)
         (version.folder / "flags.cfg").write_text(cli.as_flagfile(job, settings), encoding="utf-8")
     classifier.discard_checkpoints()
-    cluster.from_chief()
+    cluster.wait_for_all()
     _summarise(classifier.metrics_, version.folder)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import pyarrow
 
+from mcmu_tf import limits
 from mcmu_tf.data.copies import find_copies
 from mcmu_tf.data.digest import digest_of
 from mcmu_tf.data.images import ImageFolder
@@ -16,6 +17,7 @@ from mcmu_tf.data.names import match_names
 from mcmu_tf.data.priors_table import PriorsSource, match_priors
 from mcmu_tf.data.sources import Examples, load_tagged
 from mcmu_tf.data.spool import Compact
+from mcmu_tf.data.survey import Survey
 from mcmu_tf.errors import InputError
 from mcmu_tf.models.preprocessing import Preprocessing, learn_preprocessing
 from mcmu_tf.priors import Priors
@@ -46,6 +48,7 @@ class Problem:
         """
         examples, sets = load_tagged(x, set_ids, "set", survey=True)
         priors, ids = _match(priors, sets, examples.source)
+        limits.WEIGHTS.check(len(ids) * priors.num_classes, examples.source)
         reserved = dict.fromkeys(_label_columns(examples, labels, other_labels), "holds the labels")
         if sets.name:
             reserved[sets.name] = "names the set"
@@ -79,7 +82,8 @@ def _label_columns(examples: Examples, labels: Any, other_labels: Sequence[Any])
         return [n for each in given if isinstance(n := getattr(each, "name", each), str) and n]
 
     if isinstance(labels, str) and labels not in names(*other_labels):
-        examples.text(labels)  # must exist: misspelt, it would let the true column in
+        # It must exist: misspelt, it would let the true column in.
+        (examples.sample if isinstance(examples, Survey) else examples).text(labels)
     return names(labels, *other_labels) or ["label"]
 
 

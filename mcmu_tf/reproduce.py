@@ -60,14 +60,12 @@ def reproduce(plan: Plan) -> None:
         # Trial by trial, so that a part of the work already gives a whole table.
         runs = [run_of(cell, t) for t in range(grid.trials) for cell in grid.cells()]
         runs = [run for run in _shard(runs, plan.shard) if not run.result()]
-        if not plan.tables_only:
-            seconds = _estimate(runs)
-            if plan.estimate_only:
-                return
-            folder.mkdir(parents=True, exist_ok=True)
-            _train(seconds)
-        results = _results(name, max(grid.trials, GRIDS[name].trials), run_of)
+        seconds = [] if plan.tables_only else _estimate(runs)
+        if plan.estimate_only:
+            return
         folder.mkdir(parents=True, exist_ok=True)
+        _train(seconds)
+        results = _results(name, max(grid.trials, GRIDS[name].trials), run_of)
         files = results.write(Path(plan.output_dir, name), with_figure=bool(plan.figure))
     print(results.markdown(), f"Wrote {', '.join(map(str, files))}", sep="\n")
 
@@ -119,12 +117,11 @@ def _train(seconds: list[tuple["Run", float]]) -> None:
     from tqdm import tqdm
 
     layout = "{percentage:3.0f}%|{bar:20}| {elapsed} gone, {remaining} to go {desc}"
-    with tqdm(
-        total=sum(each for _, each in seconds), bar_format=layout, disable=not seconds
-    ) as bar:
+    total = sum(each for _, each in seconds)
+    with tqdm(total=total, bar_format=layout, disable=not total) as bar:
         for number, (run, estimate) in enumerate(seconds, 1):
             bar.set_description_str(f"({number} of {len(seconds)}: {run.label})")
-            if not run.result():  # another shard's list may have held it too
+            if not run.result():  # another process may share the folder
                 run.train()
             bar.update(min(estimate, bar.total - bar.n))
 

@@ -29,7 +29,21 @@ def test_two_devices_give_one_devices_results(tmp_path):
     assert found["cnn"].mean() > 0.9 and found["float16"].mean() > 0.9
 
 
-def run_workers(folder, *own_flags):
+CHIEF_STOPS = """
+import runpy
+from mcmu_tf.training.checkpoints import Checkpoints
+
+def save_and_stop(self, *arguments, save=Checkpoints.save):
+    save(self, *arguments)
+    if self.used:
+        raise KeyboardInterrupt
+
+Checkpoints.is_due, Checkpoints.save = True, save_and_stop
+runpy.run_module("mcmu_tf.main", run_name="__main__")
+"""
+
+
+def run_workers(folder, *own_flags, program=("-m", "mcmu_tf.main")):
     """Runs the command in a process for each entry, each with an output folder of its own."""
     x, sets, _ = blobs()
     np.savez(folder / "rows.npz", x=x, set=sets)
@@ -38,7 +52,7 @@ def run_workers(folder, *own_flags):
         first.bind(("127.0.0.1", 0))
         second.bind(("127.0.0.1", 0))
         addresses = [f"127.0.0.1:{each.getsockname()[1]}" for each in (first, second)]
-    command = [sys.executable, "-m", "mcmu_tf.main", "--data=rows.npz", "--priors=priors.csv"]
+    command = [sys.executable, *program, "--data=rows.npz", "--priors=priors.csv"]
     command += ["--method=rcm", "--model=linear", "--folds=2", "--epochs=3", "--batch_size=45"]
     workers = []
     for index, flag in enumerate(own_flags):
@@ -47,18 +61,27 @@ def run_workers(folder, *own_flags):
         arguments = [*command, f"--output_dir=out{index}", flag]
         workers.append(
             subprocess.Popen(
-                arguments, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True
+                arguments,
+                cwd=folder,
+                env=environment,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
             )
         )
     try:
-        return [(worker.communicate(timeout=200)[1], worker.returncode) for worker in workers]
+        return [(worker.communicate(timeout=200)[0], worker.returncode) for worker in workers]
     finally:
         for worker in workers:
             worker.kill()
 
 
-def test_two_workers_give_one_devices_result_and_only_the_chief_writes(tmp_path):
+def test_two_workers_resume_and_give_one_devices_result_and_only_the_chief_writes(tmp_path):
+    outcomes = run_workers(tmp_path, "--seed=1", "--seed=1", program=["-c", CHIEF_STOPS])
+    assert [status for _, status in outcomes] == [130, 1], outcomes
+    assert "Another worker has stopped" in outcomes[1][0] and "Traceback" not in outcomes[1][0]
     outcomes = run_workers(tmp_path, "--seed=1", "--seed=1")
+    assert all("Resuming" in output for output, _ in outcomes)
     assert [status for _, status in outcomes] == [0, 0], outcomes
     assert os.listdir(tmp_path / "out0") == ["1"] and not (tmp_path / "out1").exists()
     together, rows = MCMUClassifier.load(tmp_path / "out0"), tmp_path / "rows.npz"

@@ -1,7 +1,9 @@
 """Interruptions, full disks, damaged files, shared folders and problems past the limits."""
 
+import dataclasses
 import errno
 import os
+import resource
 import shutil
 import signal
 import subprocess
@@ -17,7 +19,7 @@ import pytest
 from conftest import THETA, blobs
 from PIL import Image
 
-from mcmu_tf import DivergedError, InputError, MCMUClassifier, cli, export, versions
+from mcmu_tf import DivergedError, InputError, MCMUClassifier, cli, export, limits, versions
 from mcmu_tf.data import pipeline
 from mcmu_tf.main import Job, train
 from mcmu_tf.settings import Settings
@@ -196,8 +198,24 @@ def test_training_goes_on_without_room_for_checkpoints(saves, monkeypatch, capsy
     assert "No space left" in capsys.readouterr().out and not contents("kept")
 
 
+def test_training_goes_on_without_room_for_logs():
+    soft, hard = resource.getrlimit(resource.RLIMIT_FSIZE)
+    classifier = MCMUClassifier(model="linear", folds=0, log_dir="logs", checkpoint_dir="kept")
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, hard))  # real writes fail, TensorFlow's too
+    try:
+        with pytest.warns(RuntimeWarning) as shown:
+            classifier.fit(X, SETS, THETA)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (soft, hard))
+    texts = " ".join(str(warning.message) for warning in shown)
+    assert "Logging stops" in texts and "goes on without it" in texts
+    assert np.mean(classifier.predict(X) == LABELS) > 0.9
+
+
 def test_an_unwritable_folder_is_found_before_training(monkeypatch):
     Path("out").write_text("a file")
+    with pytest.raises(InputError, match="Cannot write to out"):
+        MCMUClassifier(checkpoint_dir="out").fit("unread.csv")
     monkeypatch.setattr(MCMUClassifier, "fit", None)
     with pytest.raises(InputError, match="Cannot write to out"):
         run_main()
@@ -221,6 +239,11 @@ def test_a_diverged_run_leaves_nothing(saves):
     assert not Path("out").exists()
 
 
+def test_outputs_that_overflow_in_the_last_step_are_divergence():
+    with pytest.raises(DivergedError):
+        fitted(model="small_mlp", epochs=1, batch_size=600, learning_rate=1e20, folds=0)
+
+
 def test_a_damaged_image_is_named_and_leaves_nothing(image_files):
     shutil.copytree(image_files[0], "sets")
     Path("sets/NA/05-dark.png").write_bytes(Path("sets/NA/05-dark.png").read_bytes()[:60])
@@ -238,5 +261,7 @@ def test_problems_past_the_limits_are_refused(image_files, monkeypatch):
     refused("Too many sets", X, priors=np.broadcast_to(0.5, (2_000_001, 2)))
     refused("Too many values an example", np.broadcast_to(0.0, (600, 4000, 4000, 3)))
     refused("Too many columns", pd.DataFrame(np.zeros((4, 5001))), [0, 1, 2, 3])
+    monkeypatch.setattr(limits, "WEIGHTS", dataclasses.replace(limits.WEIGHTS, most=1799))
+    refused("Too many weights", X)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 50)
     refused("Cannot read the image .* exceeds limit", image_files[0], None, image_files[1])

@@ -12,6 +12,7 @@ from conftest import EXAMPLES, QUICK
 from mcmu_tf import InputError, MCMUClassifier
 from mcmu_tf.data import pipeline, spool, survey, tables
 from mcmu_tf.data.copies import find_copies
+from mcmu_tf.data.sources import load_tagged
 from mcmu_tf.data.spool import Spool, collect
 from mcmu_tf.problem import Problem
 from mcmu_tf.settings import Settings
@@ -129,3 +130,19 @@ def test_shards_with_other_columns_are_refused(tmp_path):
     ROWS.drop("age").write_parquet(write_shards(tmp_path) / "part-01.parquet")
     with pytest.raises(InputError, match=r"part-01\.parquet .* only one has 'age'"):
         read(tmp_path)
+
+
+def test_linked_subfolders_are_read(tmp_path):
+    for name in ("near", "far"):
+        (tmp_path / name).mkdir()
+    write_shards(tmp_path / "near", ROWS[:900])
+    (tmp_path / "near/rest").symlink_to(write_shards(tmp_path / "far", ROWS[900:]))
+    assert read(tmp_path / "near").digest == read(ROWS).digest
+
+
+@pytest.mark.parametrize("rows", [400, 600])
+def test_a_file_that_changes_between_the_two_reads_is_refused(little_memory, tmp_path, rows):
+    surveyed, _ = load_tagged(write_shards(tmp_path), "area", "set", survey=True)
+    ROWS[:rows].write_parquet(tmp_path / "part-01.parquet")
+    with pytest.raises(InputError, match="changed while it was being read"):
+        list(surveyed.chunks())

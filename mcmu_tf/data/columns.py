@@ -9,7 +9,6 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from mcmu_tf import limits
 from mcmu_tf.data.cells import (
     DATE_LIKE,
     as_iso,
@@ -65,7 +64,6 @@ def choose_columns(
     }
     reasons |= {table.find(name): "dropped on request" for name in drop}
     reasons |= {header: why for name, why in reserved.items() for header in table.matches(name)}
-    limits.COLUMNS.check(len(headers) - len(reasons), table.source)
     columns, length = [], length or len(table)
     for name in headers:
         if name in reasons:

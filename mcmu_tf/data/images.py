@@ -1,7 +1,7 @@
 """A folder of images, with a subfolder for each set or label."""
 
 import dataclasses
-import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +12,9 @@ from mcmu_tf.errors import InputError
 
 PATH_COLUMN = "path"
 
-_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
-_SUFFIXES = {suffix for suffix, kind in Image.registered_extensions().items() if kind in _FORMATS}
+FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
+_IMAGES_IN_A_CHUNK = 2048
+_SUFFIXES = {suffix for suffix, kind in Image.registered_extensions().items() if kind in FORMATS}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +38,10 @@ class ImageFolder:
             return pl.Series(name, [path.as_posix() for path in self.paths])
         return pl.Series(name, [path.parts[0] for path in self.grouped(strict=True).paths])
 
+    def chunks(self) -> Iterator["ImageFolder"]:
+        for start in range(0, len(self), _IMAGES_IN_A_CHUNK):
+            yield dataclasses.replace(self, paths=self.paths[start : start + _IMAGES_IN_A_CHUNK])
+
     def grouped(self, *, strict: bool = False) -> "ImageFolder":
         """Just the images in subfolders. The others count as skipped, or if `strict`, as faults."""
         inside = [path for path in self.paths if len(path.parts) > 1]
@@ -51,7 +56,7 @@ class ImageFolder:
         """Height × width × 3 bytes, or 4 with transparency, turned upright."""
         path = Path(self.source, self.paths[index])
         try:
-            with Image.open(path, formats=_FORMATS) as stored:
+            with Image.open(path, formats=FORMATS) as stored:
                 image = ImageOps.exif_transpose(stored)
                 if image.mode == "F":
                     raise ValueError("its floating-point pixels have no fixed range")
@@ -64,24 +69,5 @@ class ImageFolder:
             ) from None
 
 
-def holds_images(folder: Path) -> bool:
-    return any(_is_image(path.relative_to(folder)) for path in folder.rglob("*"))
-
-
-def read_folder(folder: str | os.PathLike[str]) -> ImageFolder:
-    def refuse(error: OSError) -> None:
-        raise InputError(f"Cannot read {error.filename}: {error.strerror}.")
-
-    files = sorted(
-        Path(parent, name).relative_to(folder)
-        for parent, _, names in os.walk(folder, onerror=refuse, followlinks=True)
-        for name in names
-    )
-    images = list(filter(_is_image, files))
-    if not images:
-        raise InputError(f"{folder} holds no images. Expected {', '.join(_FORMATS)} files.")
-    return ImageFolder(str(folder), images, len(files) - len(images))
-
-
-def _is_image(path: Path) -> bool:
+def is_image(path: Path) -> bool:
     return path.suffix.lower() in _SUFFIXES and not any(part[0] == "." for part in path.parts)

@@ -1,9 +1,7 @@
 """Whatever a user passes as examples, as one of three kinds: a table, arrays or images."""
 
-import dataclasses
-import functools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,44 +11,29 @@ import polars as pl
 import tensorflow as tf
 
 from mcmu_tf.data.arrays import Arrays, as_arrays, as_names, read_arrays
-from mcmu_tf.data.images import ImageFolder, read_folder
-from mcmu_tf.data.shards import is_sharded, read_all_shards, read_shards
+from mcmu_tf.data.folders import open_folder
+from mcmu_tf.data.images import ImageFolder
+from mcmu_tf.data.shards import Shards
 from mcmu_tf.data.survey import Survey
-from mcmu_tf.data.tables import TABLE_SUFFIXES, Table, as_table, read_chunks, read_table
+from mcmu_tf.data.tables import Table, TableFile, as_table
 from mcmu_tf.errors import InputError
 
 Examples: TypeAlias = Table | Survey | Arrays | ImageFolder
 
-_IMAGES_IN_A_CHUNK = 2048
-
 
 def load(x: Any) -> Examples:
     """Reads a path, a DataFrame or an array."""
-    if isinstance(x, Examples):
-        return x
-    if isinstance(x, pd.DataFrame | pl.DataFrame):
-        return as_table(x)
-    if isinstance(x, tf.data.Dataset):
-        return load(unzip(x)[0])
-    if not isinstance(x, str | os.PathLike):
-        return as_arrays(x)
-    if not Path(x).exists():
-        raise InputError(f"Cannot read {x}: there is no such file or folder.")
-    if Path(x).is_dir():
-        return read_all_shards(Path(x)) if is_sharded(Path(x)) else read_folder(x)
-    return read_arrays(x) if Path(x).suffix.lower() == ".npz" else read_table(x)
+    opened = _open(x)
+    return opened.whole() if isinstance(opened, TableFile | Shards) else opened
 
 
 def load_chunks(x: Any) -> Iterator[Examples]:
-    """Like `load`, but reads table files and image folders a part at a time."""
-    if chunks := _table_reader(x):
-        yield from chunks()
-    elif isinstance(examples := load(x), ImageFolder):
-        for start in range(0, len(examples), _IMAGES_IN_A_CHUNK):
-            paths = examples.paths[start : start + _IMAGES_IN_A_CHUNK]
-            yield dataclasses.replace(examples, paths=paths)
+    """Like `load`, but reads table files and folders a part at a time."""
+    opened = _open(x)
+    if isinstance(opened, TableFile | Shards | ImageFolder):
+        yield from opened.chunks()
     else:
-        yield examples
+        yield opened
 
 
 def load_tagged(
@@ -78,22 +61,28 @@ def load_tagged(
     return examples, names
 
 
-def _table_reader(x: Any) -> Callable[[], Iterator[Table]] | None:
+def _open(x: Any) -> Examples | TableFile | Shards:
+    """Tables on disk are not read yet."""
+    if isinstance(x, Examples):
+        return x
+    if isinstance(x, pd.DataFrame | pl.DataFrame):
+        return as_table(x)
+    if isinstance(x, tf.data.Dataset):
+        return _open(unzip(x)[0])
     if not isinstance(x, str | os.PathLike):
-        return None
-    if is_sharded(Path(x)):
-        return functools.partial(read_shards, Path(x))
-    is_table = Path(x).suffix.lower() in TABLE_SUFFIXES and Path(x).is_file()
-    return functools.partial(read_chunks, x) if is_table else None
+        return as_arrays(x)
+    if not Path(x).exists():
+        raise InputError(f"Cannot read {x}: there is no such file or folder.")
+    if Path(x).is_dir():
+        return open_folder(x)
+    return read_arrays(x) if Path(x).suffix.lower() == ".npz" else TableFile(Path(x))
 
 
 def _survey(x: Any, column: str | None) -> Examples:
-    if chunks := _table_reader(x):
-        return Survey.of(chunks, column, str(Path(x)) if Path(x).is_dir() else "")
-    examples = load(x)
-    if isinstance(examples, Table):
-        return Survey.of(examples.chunks, column)
-    return examples
+    opened = _open(x)
+    if isinstance(opened, Shards):
+        return Survey.of(opened.chunks, column, str(opened.folder))
+    return Survey.of(opened.chunks, column) if isinstance(opened, TableFile | Table) else opened
 
 
 def unzip(dataset: tf.data.Dataset) -> tuple[np.ndarray | pd.DataFrame, np.ndarray | None]:

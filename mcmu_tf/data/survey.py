@@ -8,9 +8,12 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from mcmu_tf import limits
 from mcmu_tf.data.tables import Table, stacked
+from mcmu_tf.errors import InputError
 
 _SAMPLE_ROWS = 250_000
+_SAMPLE_CELLS = 25_000_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,24 +21,23 @@ class Survey:
     """
     Attributes:
         sample: the rows `sampled_rows`, which are all of a short table's.
-        chunks: reads the whole table, in order.
+        read: opens the table again.
         gathered: whole columns of names, from the same pass as the sample.
     """
 
     sample: Table
     sampled_rows: np.ndarray
     length: int
-    chunks: Callable[[], Iterator[Table]]
+    read: Callable[[], Iterator[Table]]
     gathered: dict[str, pl.Series]
 
     @classmethod
-    def of(
-        cls, chunks: Callable[[], Iterator[Table]], gather: str | None, source: str = ""
-    ) -> Self:
+    def of(cls, read: Callable[[], Iterator[Table]], gather: str | None, source: str = "") -> Self:
         """Reads the table once, and keeps the column `gather`. `source` names several files."""
         reservoir, places, names = _Reservoir(source), _Places(), []
-        for chunk in chunks():
+        for chunk in read():
             if not places.length:
+                limits.COLUMNS.check(chunk.frame.width, chunk.source)
                 spelling, places.source = chunk.sample, source or chunk.source
             reservoir.add(chunk.frame, places.length)
             places.add(chunk)
@@ -43,10 +45,8 @@ class Survey:
                 names.append(chunk.text(gather).cast(pl.Categorical))
         frame, rows = reservoir.sample()
         sample = Table(frame, places.source, spelling, lambda row: places.locate(int(rows[row])))
-        if len(rows) == places.length:
-            return cls(sample, rows, places.length, lambda: iter([sample]), {})
         gathered = {gather: pl.concat(names)} if gather else {}
-        return cls(sample, rows, places.length, chunks, gathered)
+        return cls(sample, rows, places.length, read, gathered)
 
     def __len__(self) -> int:
         return self.length
@@ -54,6 +54,19 @@ class Survey:
     @property
     def source(self) -> str:
         return self.sample.source
+
+    def chunks(self) -> Iterator[Table]:
+        """The whole table, in order."""
+        if len(self.sample) == self.length:
+            yield self.sample
+            return
+        count = 0
+        for chunk in self.read():
+            if (count := count + len(chunk)) > self.length:
+                break
+            yield chunk
+        if count != self.length:
+            raise InputError(f"{self.source} changed while it was being read. Start again.")
 
     def text(self, name: str) -> pl.Series:
         """A whole column as names, for sets and labels."""
@@ -71,17 +84,18 @@ class _Reservoir:
         self._rows, self._lots = np.zeros(0, int), np.zeros(0)
 
     def add(self, frame: pl.DataFrame, first_row: int) -> None:
+        self._size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // frame.width)
         lots = self._rng.random(len(frame))
         is_kept = lots < self._cutoff
         self._frames.append(frame.filter(is_kept))
         self._rows = np.append(self._rows, first_row + np.flatnonzero(is_kept))
         self._lots = np.append(self._lots, lots[is_kept])
-        if len(self._rows) > 1.5 * _SAMPLE_ROWS:
+        if len(self._rows) > 1.5 * self._size:
             self.sample()
 
     def sample(self) -> tuple[pl.DataFrame, np.ndarray]:
-        if len(self._rows) > _SAMPLE_ROWS:
-            self._cutoff = np.partition(self._lots, _SAMPLE_ROWS)[_SAMPLE_ROWS]
+        if len(self._rows) > self._size:
+            self._cutoff = np.partition(self._lots, self._size)[self._size]
         is_kept = self._lots < self._cutoff
         self._frames = [stacked(self._frames, self._source).filter(is_kept)]
         self._rows, self._lots = self._rows[is_kept], self._lots[is_kept]

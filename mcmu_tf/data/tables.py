@@ -21,7 +21,7 @@ import pyarrow.parquet
 from mcmu_tf.data.cells import Marks, as_text, is_missing, tidy, to_numbers
 from mcmu_tf.data.names import TOTAL
 from mcmu_tf.data.sheets import Sheet, open_text, open_workbook
-from mcmu_tf.errors import InputError, quoted
+from mcmu_tf.errors import InputError, cause_of, quoted
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx")
 UNNAMED = "Unnamed: "  # as pandas names a column without a header
@@ -112,6 +112,19 @@ class Table:
         return as_text(cells).alias(cells.name)
 
 
+@dataclass(frozen=True)
+class TableFile:
+    """A table that has not been read yet."""
+
+    path: Path
+
+    def whole(self) -> Table:
+        return read_table(self.path)
+
+    def chunks(self) -> Iterator[Table]:
+        return read_chunks(self.path)
+
+
 def header_key(name: str) -> str:
     return re.sub(r"[\s_]", "", unicodedata.normalize("NFC", str(name)).casefold())
 
@@ -147,7 +160,7 @@ def stacked(frames: Iterable[pl.DataFrame], source: str) -> pl.DataFrame:
     try:
         return pl.concat(frames, how="vertical_relaxed")
     except pl.exceptions.PolarsError as error:
-        cause = str(error).partition("\n")[0][:200]
+        cause = cause_of(error)
         raise InputError(
             f"The files in {source} disagree on a column's type ({cause}). Export them together."
         ) from None
@@ -205,7 +218,7 @@ def _explained(path: Path) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
     except (pa.ArrowException, pl.exceptions.PolarsError, fastexcel.FastExcelError) as error:
-        cause = str(error).partition("\n")[0][:200]
+        cause = cause_of(error)
         raise InputError(
             f"Cannot read {path} as {path.suffix}: {cause}. Export it again."
         ) from None

@@ -5,7 +5,7 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
-from mcmu_tf.errors import InputError
+from mcmu_tf.errors import InputError, cause_of
 from mcmu_tf.models.blocks import Blocks
 from mcmu_tf.models.cnn import cnn_body
 
@@ -38,7 +38,7 @@ def copy_network(model: keras.Model, shape: tuple[int, ...]) -> keras.Model:
     try:
         network = keras.models.clone_model(model)
     except (ValueError, TypeError, NotImplementedError) as error:
-        cause = str(error).strip().partition("\n")[0][:200]
+        cause = cause_of(error)
         raise InputError(
             f"Keras cannot copy the model ({cause}). Replace any Lambda layer, and give custom "
             "classes a `get_config`; or train it yourself with `RCMLoss`."

@@ -41,6 +41,7 @@ class Search:
             "batch_size": int(trial.recipe.batch_size),
             "learning_rate": float(trial.recipe.learning_rate),
             "precision": trial.recipe.precision,
+            "train_seconds": sum(each.seconds for each in self.trials),
             "examples_per_second": trial.examples_per_second,
             "held_out": self.held_out,
             "score": "proportions" if self.judge.by_proportions else "likelihood",

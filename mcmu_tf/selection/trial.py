@@ -59,6 +59,7 @@ class Trial:
     curve: Curve
     glimpses: list[Glimpse]
     examples_per_second: float
+    seconds: float  # across interruptions
 
 
 def run_trial(
@@ -118,9 +119,13 @@ class _Training:
         assert kept, "the first check always keeps its epoch"
         losses = {epoch: loss for epoch, loss, _ in self.checks}
         scores = {epoch: score for epoch, _, score in self.checks if score is not None}
-        networks = [self.trainer.plain_network(of_fold) for of_fold in kept.weights]
+        networks = [self.trainer.builder.for_serving(of_fold) for of_fold in kept.weights]
         curve, speed = Curve(losses, scores, kept.epoch), self.trainer.examples_per_second
-        return Trial(self.recipe, networks, kept.logits, curve, self.glimpses, speed)
+        return Trial(self.recipe, networks, kept.logits, curve, self.glimpses, speed, self._seconds)
+
+    @property
+    def _seconds(self) -> float:
+        return time.perf_counter() - self.start_time
 
     def _train_an_epoch(self) -> None:
         epoch, epochs = self.epoch + 1, self.recipe.epochs
@@ -149,7 +154,7 @@ class _Training:
 
     def _glimpse(self, epoch: int) -> None:
         if (watched := self.harness.watched) is not None:
-            seconds = time.perf_counter() - self.start_time
+            seconds = self._seconds
             logits = np.sum([self.trainer.logits(run, watched) for run in self.runs], axis=0)
             self.glimpses.append(Glimpse(epoch, seconds, logits.argmax(axis=1).astype(np.int16)))
             self.start_time = time.perf_counter() - seconds  # looking is not training
@@ -165,7 +170,7 @@ class _Training:
             "checks": self.checks,
             "stopper": self.stopper.to_state(),
             "glimpses": [vars(glimpse) for glimpse in self.glimpses],
-            "seconds": time.perf_counter() - self.start_time,
+            "seconds": self._seconds,
             "stack_seconds": self.trainer.stack_seconds,
             "runs": [] if self.is_over else [self.trainer.snapshot(run) for run in self.runs],
         }

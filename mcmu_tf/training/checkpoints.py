@@ -4,8 +4,8 @@ import io
 import json
 import os
 import shutil
+import tempfile
 import time
-import zipfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from mcmu_tf.drafts import replacing
-from mcmu_tf.errors import InputError
+from mcmu_tf.errors import InputError, unwritable_explained
 from mcmu_tf.training.cluster import Cluster
 
 FORMAT_VERSION = 1
@@ -31,10 +31,14 @@ class Checkpoints:
     """
 
     def __init__(
-        self, folder: str | os.PathLike[str] | None, cluster: Cluster, say: Callable[[str], None]
+        self, folder: str | os.PathLike[str] | None, cluster: Cluster, warn: Callable[[str], None]
     ) -> None:
         self._folder = Path(folder) if folder and cluster.is_chief else None
-        self._cluster, self._say = cluster, say
+        self._cluster, self._warn = cluster, warn
+        if self._folder:
+            with unwritable_explained(self._folder):
+                self._folder.mkdir(parents=True, exist_ok=True)
+                tempfile.TemporaryFile(dir=self._folder).close()
         self.used: list[Path] = []
         self._due = time.monotonic() + _SECONDS_APART
 
@@ -50,13 +54,13 @@ class Checkpoints:
                 self.used.append(file.parent)
                 data = file.read_bytes() if file.exists() else b""
         except OSError as error:
-            self._say(f"Cannot read {file} ({error.strerror}), so that training starts again.")
+            self._warn(f"Cannot read {file} ({error.strerror}), so that training starts again.")
         if not (data := self._cluster.from_chief(data)):
             return None
         try:
             version, state = _unpack(data)
-        except (ValueError, KeyError, IndexError, OSError, EOFError, zipfile.BadZipFile):
-            self._say(f"The checkpoint {file} is damaged, so that training starts again.")
+        except Exception:  # a flipped bit can make zipfile raise nearly anything
+            self._warn(f"The checkpoint {file} is damaged, so that training starts again.")
             return None
         if version > FORMAT_VERSION:
             raise InputError(f"{file} has format {version}. Upgrade mcmu_tf, or delete the file.")
@@ -72,7 +76,7 @@ class Checkpoints:
                 with replacing(file) as draft:
                     _pack(state(), draft)
             except OSError as error:
-                self._say(f"Cannot write {file} ({error.strerror}). Training goes on without it.")
+                self._warn(f"Cannot write {file} ({error.strerror}). Training goes on without it.")
         now = time.monotonic()
         self._due = now + max(_SECONDS_APART, (now - start) / _MOST_TIME_SHARE)
 

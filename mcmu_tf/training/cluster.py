@@ -1,13 +1,15 @@
 """The devices and worker processes that train together, through tf.distribute."""
 
+import contextlib
 import dataclasses
 import functools
 import os
+from collections.abc import Iterator
 
 import numpy as np
 import tensorflow as tf
 
-from mcmu_tf.errors import InputError
+from mcmu_tf.errors import InputError, cause_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,13 +25,29 @@ class Cluster:
         """Whether this process is the one that writes files."""
         return not self._has_workers or self.strategy.extended.should_checkpoint
 
-    def from_chief(self, data: bytes = b"") -> bytes:
+    def from_chief(self, data: bytes) -> bytes:
         """Waits for every worker to call this, and gives each the chief's `data`."""
         if not self._has_workers:
             return data
         (length,) = self._broadcast(np.array([len(data)]))
         padded = data[:length].ljust(length // 8 * 8 + 8)  # collectives carry no single bytes
         return self._broadcast(np.frombuffer(padded, np.int64)).tobytes()[:length]
+
+    def wait_for_all(self) -> None:
+        with self.lost_workers_explained():
+            self.from_chief(b"")
+
+    @contextlib.contextmanager
+    def lost_workers_explained(self) -> Iterator[None]:
+        lost = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError)
+        try:
+            yield
+        except lost as error:
+            if not self._has_workers:
+                raise
+            raise InputError(
+                "Another worker has stopped. See its message, then start all of them again."
+            ) from error
 
     def agreed(self, values: np.ndarray) -> np.ndarray:
         """The chief's values. Workers that rounded differently could stop at different epochs."""
@@ -71,7 +89,7 @@ def find_cluster(distribute: str) -> Cluster:
             if len(jobs.get("chief", ())) + len(jobs.get("worker", ())) > 1:
                 return Cluster(tf.distribute.MultiWorkerMirroredStrategy(resolver))
         except (ValueError, TypeError, AttributeError, RuntimeError, tf.errors.OpError) as error:
-            cause = str(error).partition("\n")[0][:200]
+            cause = cause_of(error)
             raise InputError(
                 f"Cannot join the cluster in TF_CONFIG ({cause}). Correct it, and start training "
                 "before anything else uses TensorFlow; or set `distribute` to off."

@@ -1,33 +1,27 @@
 """The eager outer loop: trains networks by one recipe, some epochs at a time."""
 
-import contextlib
 import dataclasses
-import random
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from mcmu_tf.data.pipeline import EpochShape, surrogate_batches
 from mcmu_tf.data.spool import Compact
 from mcmu_tf.errors import DivergedError
-from mcmu_tf.models.augment import averaged_with_mirror, build_augmentation, can_shift
-from mcmu_tf.models.blocks import Blocks
-from mcmu_tf.models.cnn import initialise_cnn
 from mcmu_tf.models.inference import in_batches
-from mcmu_tf.models.networks import build_network, copy_network, is_convolutional
 from mcmu_tf.problem import Problem
 from mcmu_tf.training import device
+from mcmu_tf.training.builder import Builder
 from mcmu_tf.training.cluster import Cluster
 from mcmu_tf.training.recipe import Recipe
 from mcmu_tf.training.steps import Steps
 
 _BAGS_IN_A_BATCH = 16
 _SMALLEST_BAG = 64
-_WHITENING_VALUES = 250_000
+_PROBED_ROWS = 16
 
 
 @dataclasses.dataclass(eq=False)
@@ -53,23 +47,16 @@ class Trainer:
         self.problem, self.recipe = problem, recipe
         self.shape = EpochShape.covering(rows_per_epoch, recipe.batch_size, problem.x[0].size)
         self.stack_seconds: list[float] = []
-        with cluster.strategy.scope(), _seeded(seed):
-            self.loss = recipe.build_loss(problem.priors, problem.set_ids)
-            self._network = self._build_network(recipe.precision, fast=True)
-            inputs = keras.Input(problem.x.shape[1:], dtype=problem.x.dtype.name)
-            augmented = features = problem.preprocessing.features(inputs)
-            for layer in build_augmentation(recipe.augment, problem.preprocessing.shape):
-                augmented = layer(augmented)
-            self._steps = Steps(
-                keras.Model(inputs, self._network(augmented)),
-                self.loss,
-                recipe,
-                total_steps=recipe.epochs * self.shape.steps,
-                jit_compile=cluster.replicas == 1 and _compiles(problem, recipe),
-            )
-        served, loss = keras.Model(inputs, self._as_served(self._network)(features)), self.loss
-        predict = tf.function(lambda x: loss.log_probabilities(served(x)), autograph=False)
-        self._predict = predict.get_concrete_function(tf.TensorSpec(inputs.shape, inputs.dtype))
+        self.builder = Builder(problem, recipe)
+        with cluster.strategy.scope():
+            self.loss = loss = recipe.build_loss(problem.priors, problem.set_ids)
+            self._network, trained, predictor = self.builder.for_training(seed)
+            total_steps = recipe.epochs * self.shape.steps
+            jit_compile = self.builder.suits_xla and cluster.replicas == 1
+            self._steps = Steps(trained, loss, recipe, total_steps, jit_compile=jit_compile)
+        predict = tf.function(lambda x: loss.log_probabilities(predictor(x)), autograph=False)
+        spec = tf.TensorSpec([None, *problem.x.shape[1:]], problem.x.dtype)
+        self._predict = predict.get_concrete_function(spec)
         self._fresh_state = self._read_state()
         self._current: Run | None = None
 
@@ -83,13 +70,7 @@ class Trainer:
         """A fresh network, to be trained on `rows`."""
         run = Run(rows, seed, self._fresh_state)
         self._switch_to(run)
-        with _seeded(seed):
-            fresh = self._build_network("float32")
-        if self.recipe.model == "cnn":
-            step = len(rows) * self.problem.x[0].size // _WHITENING_VALUES + 1
-            sample = self.problem.preprocessing.features(self.problem.x[rows[::step]])
-            initialise_cnn(fresh, np.asarray(sample))
-        self._network.set_weights(fresh.get_weights())
+        self._network.set_weights(self.builder.first_weights(rows, seed))
         self.loss.restrict(rows)
         return run
 
@@ -133,19 +114,6 @@ class Trainer:
         self._switch_to(run)
         return self._network.get_weights()
 
-    def plain_network(self, weights: list[np.ndarray]) -> keras.Model:
-        """A network with these weights, in float32 and of stock layers, as serving needs."""
-        network = self._build_network("float32")
-        network.set_weights(weights)
-        return self._as_served(network)
-
-    def _as_served(self, network: keras.Model) -> keras.Model:
-        is_image = len(self.problem.preprocessing.shape) == 3
-        is_mirrored = (
-            is_image and self.recipe.augment == "flip" and isinstance(self.recipe.model, str)
-        )
-        return averaged_with_mirror(network) if is_mirrored else network
-
     def _switch_to(self, run: Run) -> None:
         if run is not self._current:
             if self._current:
@@ -173,36 +141,11 @@ class Trainer:
     def _end_epoch(self, run: Run) -> None:
         loss, run.stack_losses = float(np.mean(run.stack_losses)), []
         run.losses.append(loss)
-        if not all(np.isfinite(values).all() for values in [np.array(loss), *self.weights(run)]):
+        # Finite weights can still be large enough for the outputs to overflow.
+        outputs = self.logits(run, self.problem.x[run.rows[:_PROBED_ROWS]])
+        if not all(np.isfinite(v).all() for v in [np.array(loss), outputs, *self.weights(run)]):
             raise DivergedError(
-                f"Training diverged by epoch {len(run.losses)}: the loss or the weights are no "
-                f"longer finite. Try a learning rate below {self.recipe.learning_rate:g}."
+                f"Training diverged by epoch {len(run.losses)}: its numbers are no longer "
+                f"finite. Try a learning rate below {self.recipe.learning_rate:g}."
             )
         run.is_finished = not self.loss.end_epoch(loss)
-
-    def _build_network(self, precision: str, *, fast: bool = False) -> keras.Model:
-        recipe, shape = self.recipe, self.problem.preprocessing.shape
-        if not isinstance(recipe.model, str):
-            return copy_network(recipe.model, shape)
-        with device.precision_policy(precision):
-            num_classes = self.problem.priors.num_classes
-            blocks = Blocks(recipe.dropout, fast)
-            return build_network(recipe.model, shape, num_classes, blocks, recipe.width)
-
-
-def _compiles(problem: Problem, recipe: Recipe) -> bool:
-    """Whether to use XLA. It may lack a user's layers, and does lack the op that turns images."""
-    turns = recipe.augment == "auto" and can_shift(problem.preprocessing.shape)
-    is_ours = isinstance(recipe.model, str)
-    return is_ours and not turns and device.xla_wins(is_convolutional(recipe.model))
-
-
-@contextlib.contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """Keras draws its layers' seeds from `random`. The caller's own sequence is put back."""
-    state = random.getstate()
-    random.seed(seed)
-    try:
-        yield
-    finally:
-        random.setstate(state)

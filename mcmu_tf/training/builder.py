@@ -1,0 +1,88 @@
+"""Builds a recipe's network in each form that it takes: to train, to start from, and to serve."""
+
+import contextlib
+import dataclasses
+import random
+from collections.abc import Iterator
+
+import keras
+import numpy as np
+
+from mcmu_tf.models.augment import averaged_with_mirror, build_augmentation, can_shift
+from mcmu_tf.models.blocks import Blocks
+from mcmu_tf.models.cnn import initialise_cnn
+from mcmu_tf.models.networks import build_network, copy_network, is_convolutional
+from mcmu_tf.problem import Problem
+from mcmu_tf.training import device
+from mcmu_tf.training.recipe import Recipe
+
+_WHITENING_VALUES = 250_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Builder:
+    problem: Problem
+    recipe: Recipe
+
+    @property
+    def suits_xla(self) -> bool:
+        """XLA may lack a user's layers, and does lack the op that turns images."""
+        turns = self.recipe.augment == "auto" and can_shift(self._shape)
+        return self._is_ours and not turns and device.xla_wins(is_convolutional(self.recipe.model))
+
+    def for_training(self, seed: int) -> tuple[keras.Model, keras.Model, keras.Model]:
+        """The network, and two models of compact examples around it: to train and to predict."""
+        inputs = keras.Input(self.problem.x.shape[1:], dtype=self.problem.x.dtype.name)
+        augmented = features = self.problem.preprocessing.features(inputs)
+        with _seeded(seed):
+            network = self._network(self.recipe.precision, fast=True)
+            for layer in build_augmentation(self.recipe.augment, self._shape):
+                augmented = layer(augmented)
+        predicted = self._as_served(network)(features)
+        return network, keras.Model(inputs, network(augmented)), keras.Model(inputs, predicted)
+
+    def first_weights(self, rows: np.ndarray, seed: int) -> list[np.ndarray]:
+        with _seeded(seed):
+            network = self._network("float32")
+        if self.recipe.model == "cnn":
+            step = len(rows) * self.problem.x[0].size // _WHITENING_VALUES + 1
+            sample = self.problem.preprocessing.features(self.problem.x[rows[::step]])
+            initialise_cnn(network, np.asarray(sample))
+        return network.get_weights()
+
+    def for_serving(self, weights: list[np.ndarray]) -> keras.Model:
+        """In float32, and of stock layers."""
+        network = self._network("float32")
+        network.set_weights(weights)
+        return self._as_served(network)
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return self.problem.preprocessing.shape
+
+    @property
+    def _is_ours(self) -> bool:
+        return isinstance(self.recipe.model, str)
+
+    def _as_served(self, network: keras.Model) -> keras.Model:
+        is_mirrored = self._is_ours and self.recipe.augment == "flip" and len(self._shape) == 3
+        return averaged_with_mirror(network) if is_mirrored else network
+
+    def _network(self, precision: str, *, fast: bool = False) -> keras.Model:
+        recipe, num_classes = self.recipe, self.problem.priors.num_classes
+        if not self._is_ours:
+            return copy_network(recipe.model, self._shape)
+        with device.precision_policy(precision):
+            blocks = Blocks(recipe.dropout, fast)
+            return build_network(recipe.model, self._shape, num_classes, blocks, recipe.width)
+
+
+@contextlib.contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Keras draws its layers' seeds from `random`. The caller's own sequence is put back."""
+    state = random.getstate()
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(state)
