@@ -96,7 +96,8 @@ def race(model: str, batch_size: int, rounds: int) -> None:
     ).T
     print(f"{model}, batch {batch_size}: examples a second, and time as a multiple of ours")
     for (name, pool), times in zip(pools.items(), seconds, strict=True):
-        pool.terminate()
+        pool.close()
+        pool.join()
         ratios = times / seconds[0]
         print(
             f"  {name:24} {SHAPES[model][0] / np.median(times):7,.0f} "
