@@ -76,7 +76,9 @@ class Settings:
     epochs: int | None = option(None, "The most passes over the rows.", int, least=1)
     batch_size: int | None = option(None, "Rows in a step.", int, least=2)
     optimizer: str = option(
-        "auto", "auto is muon for cnn, and else adam.", choices=("auto", "adam", "muon")
+        "auto",
+        "auto is muon for cnn, except by prop or blend; else adam.",
+        choices=("auto", "adam", "muon"),
     )
     learning_rate: float | None = option(None, "The peak rate.", float, least=1e-12)
     schedule: str = option("cosine", "How the rate changes.", choices=("cosine", "constant"))

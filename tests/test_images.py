@@ -96,10 +96,15 @@ def test_the_default_never_mirrors():
     assert not np.any(images[:, :, 14:]) and np.all(np.any(images, axis=(1, 2, 3)))
 
 
-def test_a_model_trained_on_mirrored_images_answers_both_alike(tmp_path):
+def striped_images():
     _, sets, labels = blobs()
     noise = np.random.default_rng(0).integers(0, 100, (600, 16, 16))
     x = np.uint8(noise + 100 * (np.arange(16)[:, None] // 6 == labels[:, None, None]))
+    return x, sets, labels
+
+
+def test_a_model_trained_on_mirrored_images_answers_both_alike(tmp_path):
+    x, sets, labels = striped_images()
     trained = MCMUClassifier(augment="flip", width=8, epochs=4).fit(x, sets, THETA)
     version = trained.export(tmp_path)
     loaded, served = MCMUClassifier.load(version), tf.saved_model.load(version)
@@ -108,3 +113,13 @@ def test_a_model_trained_on_mirrored_images_answers_both_alike(tmp_path):
     np.testing.assert_allclose(loaded.predict_proba(x[:, :, ::-1]), expected, atol=1e-5)
     answer = served.signatures["serving_default"](inputs=tf.constant(x))
     np.testing.assert_allclose(answer["probabilities"], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"precision": "mixed_bfloat16"}, {"precision": "mixed_float16"}, {"method": "blend"}],
+)
+def test_the_cnn_learns_in_half_precision_and_from_proportions(options):
+    x, sets, labels = striped_images()
+    classifier = MCMUClassifier(width=8, epochs=10, batch_size=64, folds=0, **options)
+    assert np.mean(classifier.fit(x, sets, THETA).predict(x) == labels) > 0.95

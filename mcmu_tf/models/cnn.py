@@ -1,6 +1,6 @@
 """A convolutional network designed for accuracy per CPU second, and sized to its input.
 
-It starts as the fastest CIFAR-10 recipes do (Jordan, 2024). The first layer whitens patches and
+It starts as the fastest CIFAR-10 recipes (airbench) do. The first layer whitens patches and
 is never trained, so no gradient is computed at the highest resolution.
 """
 

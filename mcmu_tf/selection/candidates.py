@@ -121,7 +121,7 @@ def _recipe(problem: Problem, settings: Settings, method: str, model: str | kera
         dropout=0.0 if is_convolutional(model) else 0.1,
         augment="none" if is_plain else settings.augment,
         precision=_precision(settings.precision, model),
-        optimizer=_optimizer(settings.optimizer, model),
+        optimizer=_optimizer(settings.optimizer, model, matches_proportions),
         width=settings.width,
         bags=settings.bags,
     )
@@ -136,9 +136,9 @@ def _ridge_unit(priors: Priors) -> float:
     return float(variation / np.sqrt(np.count_nonzero(priors.sizes)))
 
 
-def _optimizer(optimizer: str, model: str | keras.Model) -> str:
+def _optimizer(optimizer: str, model: str | keras.Model, matches_proportions: bool) -> str:
     if optimizer == "auto":
-        return "muon" if model == "cnn" else "adam"
+        return "muon" if model == "cnn" and not matches_proportions else "adam"
     if optimizer == "muon" and not isinstance(model, str):
         raise InputError("Our Muon needs batch norm after each hidden kernel. Use adam for yours.")
     return optimizer

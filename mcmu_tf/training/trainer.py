@@ -20,7 +20,8 @@ from mcmu_tf.training.recipe import Recipe
 from mcmu_tf.training.steps import Steps
 
 _BAGS_IN_A_BATCH = 16
-_SMALLEST_BAG = 64
+_FEWEST_BAGS = 8
+_USUAL_BAG = 64
 _PROBED_ROWS = 16
 
 
@@ -126,7 +127,9 @@ class Trainer:
         return [variable.read_value() for variable in self._steps.variables]
 
     def _open_stacks(self, run: Run) -> Iterator[tuple[tf.Tensor, ...]]:
-        bag_size = max(_SMALLEST_BAG, self.shape.batch_size // _BAGS_IN_A_BATCH)
+        bag_size = max(_USUAL_BAG, self.shape.batch_size // _BAGS_IN_A_BATCH)
+        # In a batch of one or two sets, batch norm would remove what tells the sets apart.
+        bag_size = min(bag_size, max(2, self.recipe.batch_size // _FEWEST_BAGS))
         dataset = surrogate_batches(
             self.problem.x,
             self.problem.set_ids,
