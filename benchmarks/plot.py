@@ -32,10 +32,10 @@ def main(work: str, picture: str) -> None:
     points = [(r["seconds"], 100 * r["test_accuracy"]) for r in map(result, RUNS.values())]
     axes.plot(*zip(*points, strict=True), "o", c="C0", label="a whole run of the command")
     for name, point in zip(RUNS, points, strict=True):
-        axes.annotate(name, point, xytext=(0, 7), textcoords="offset points", ha="center")
+        axes.annotate(name, point, xytext=(-8, 7), textcoords="offset points")
     axes.set(xlabel="seconds on two CPU cores", ylabel="test accuracy, %", ylim=(70, 93))
     axes.set_title("Fashion-MNIST, from 10 sets with random priors")
-    axes.margins(x=0.12)
+    axes.margins(x=0.25)
     axes.set_xlim(left=0)
     axes.legend(loc="lower right")
     axes.spines[["top", "right"]].set_visible(False)
