@@ -64,6 +64,7 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
 
     def check(self, x: Any, set_ids: Any = None, priors: Any = None, **labels: Any) -> Diagnosis:
         """Says whether the problem is learnable, without training. Takes what `fit` takes."""
+        check_options(self)
         return self._diagnose(x, set_ids, priors, **labels)[1]
 
     def fit(
@@ -111,8 +112,8 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
         evaluation = Evaluation.of(run_in_batches(head, test.x), test.labels) if test else None
         if evaluation:
             self.metrics_ |= {"test_accuracy": evaluation.accuracy, "test_nll": evaluation.nll}
-        if test and self.test_epochs:
-            self.metrics_ |= _by_epoch(found.chosen.trials[-1], test.labels, self.metrics_)
+        if test and evaluation and self.test_epochs:
+            self.metrics_ |= _by_epoch(found.chosen.trials, test.labels, evaluation.accuracy)
         self._facts = Facts.gather(problem, diagnosis, found, head, evaluation)
         self.metrics_["verdict"] = self._facts.level
         monitor.say("\n".join([*found.reasons, f"Verdict: {self._facts.headline}"]))
@@ -209,7 +210,6 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
         test_data: tuple[Any, Any] | None = None,
     ) -> tuple[Problem, Diagnosis, Labelled | None, Labelled | None]:
         """Reads all input, so that no fault in it costs a training run, and runs the check."""
-        check_options(self)
         if not isinstance(self.model, str | keras.Model):
             raise InputError(f"`model` must be a name or a Keras model. Received {self.model!r}.")
         pairs = [pair for pair in (validation_data, test_data) if pair is not None]
@@ -235,15 +235,15 @@ def _labelled(problem: Problem, pair: tuple[Any, Any] | None) -> Labelled | None
     return Labelled(encode_like(problem.preprocessing.encoder, problem.x, examples), labels)
 
 
-def _by_epoch(trial: Trial, labels: np.ndarray, metrics: dict[str, Any]) -> dict[str, Any]:
-    """The paper's measure: the mean over the last epochs, or the final accuracy after a stop."""
+def _by_epoch(trials: list[Trial], labels: np.ndarray, final: float) -> dict[str, Any]:
+    """The paper's measure, the mean over the last epochs, if those end in the chosen model."""
+    trial = trials[-1]
     curve = [
         {"epoch": g.epoch, "seconds": g.seconds, "accuracy": float(np.mean(g.classes == labels))}
         for g in trial.glimpses
     ]
-    ran_to_the_end = trial.curve.kept_epoch == trial.recipe.epochs
-    accuracies = [point["accuracy"] for point in curve]
-    mean = float(np.mean(accuracies)) if ran_to_the_end else metrics["test_accuracy"]
+    ends_in_model = len(trials) == 1 and trial.curve.kept_epoch == trial.recipe.epochs
+    mean = float(np.mean([point["accuracy"] for point in curve])) if ends_in_model else final
     return {"mean_test_accuracy": mean, "test_curve": curve}
 
 

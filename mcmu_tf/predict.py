@@ -46,13 +46,13 @@ def _predictions(request: Request) -> Iterator["pl.DataFrame"]:
 
     from mcmu_tf.classifier import MCMUClassifier
     from mcmu_tf.data.images import PATH_COLUMN, ImageFolder
+    from mcmu_tf.data.priors_table import load_priors_table
     from mcmu_tf.data.sources import load_chunks
-    from mcmu_tf.data.tables import read_table
 
     classifier = MCMUClassifier.load(request.model_dir)
     classes = classifier.priors_.class_names
     class_prior = _parse_class_prior(request.class_prior)
-    priors = request.priors and read_table(request.priors, allow_total=True)
+    priors = request.priors and load_priors_table(request.priors)
     id_column, notes = request.id_column, []
     for chunk in load_chunks(request.data):
         if isinstance(chunk, ImageFolder):

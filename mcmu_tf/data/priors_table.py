@@ -62,7 +62,7 @@ def read_priors(
     distinct = as_text(sets.unique()).drop_nulls().unique()
     limits.SETS.check(len(distinct), rows_source)
     wanted = distinct.sort().to_list()
-    table = _load(priors)
+    table = load_priors_table(priors)
     header = _find_set_column(table, wanted, set_column or sets.name)
     names = table.text(header)
     is_total = names.str.contains(TOTAL) | (names.str.contains(MAYBE_TOTAL) & ~among(names, wanted))
@@ -72,7 +72,8 @@ def read_priors(
     return proportions(*without_totals(grid), wanted)
 
 
-def _load(priors: PriorsSource) -> Table:
+def load_priors_table(priors: PriorsSource) -> Table:
+    """The cells as given. Which of them are sets and classes depends on the rows."""
     if isinstance(priors, Table):
         return priors
     if isinstance(priors, str | os.PathLike):

@@ -91,7 +91,7 @@ class _Training:
         seeds = np.random.default_rng(seed).integers(2**31, size=len(folds)).tolist()
         self.runs = [self.trainer.start(f.train, s) for f, s in zip(folds, seeds, strict=True)]
         self.name = f".checkpoint-{recipe.name}-{self._digest(seed)}"
-        self.stopper = Stopper()
+        self.stopper, self.epochs_to_check = Stopper(), check_epochs(recipe.epochs)
         self.checks: list[tuple[int, float, float | None]] = []  # epoch, loss, score
         self.glimpses: list[Glimpse] = []
         self.epoch, self.is_over = 0, False
@@ -134,7 +134,7 @@ class _Training:
         has_stopped = all(run.is_finished for run in self.runs)
         if epoch > epochs - self.harness.watched_epochs:
             self._glimpse(epoch)
-        if has_stopped or epoch in check_epochs(epochs):
+        if has_stopped or epoch in self.epochs_to_check:
             self._check(epoch)
         self.epoch = epoch
         self.is_over = has_stopped or epoch == epochs or self.stopper.has_given_up
