@@ -26,7 +26,7 @@ METHODS = {
     "u_prr": "unbiased:UPRRLoss",
     "supervised": "ccm:CCMLoss",  # with each class as a set of its own, CCM is cross entropy
 }
-MODELS = ("auto", "linear", "small_mlp", "mlp", "cnn", "resnet", "paper")
+MODELS = ("auto", "linear", "small_mlp", "mlp", "cnn", "deep_cnn", "resnet", "paper")
 PRECISIONS = ("auto", "float32", "mixed_float16", "mixed_bfloat16")
 
 
@@ -72,12 +72,12 @@ class Settings:
     model: Any = option(
         "auto", "The network; paper is resnet for colour images, else mlp.", choices=MODELS
     )
-    width: int = option(32, "Filters in the first block of cnn.", int, least=4, below=1025)
+    width: int = option(32, "Filters in the first block of a cnn.", int, least=4, below=1025)
     epochs: int | None = option(None, "The most passes over the rows.", int, least=1)
     batch_size: int | None = option(None, "Rows in a step.", int, least=2)
     optimizer: str = option(
         "auto",
-        "auto is muon for cnn, except by prop or blend; else adam.",
+        "auto is muon for cnn and deep_cnn, except by prop or blend; else adam.",
         choices=("auto", "adam", "muon"),
     )
     learning_rate: float | None = option(None, "The peak rate.", float, least=1e-12)

@@ -12,17 +12,48 @@ from mcmu_tf.models.augment import RandomShift, RandomTurn, build_augmentation
 from mcmu_tf.models.blocks import Blocks
 from mcmu_tf.models.cnn import initialise_cnn
 from mcmu_tf.models.networks import build_network
+from mcmu_tf.models.winograd import WinogradConv2D
+from mcmu_tf.training.device import precision_policy
 from mcmu_tf.training.muon import Muon, orthogonalised
 
 
-def cnn(shape, width=8):
-    return build_network("cnn", shape, 3, Blocks(0.0, fast=False), width)
+def cnn(shape, width=8, name="cnn", fast=False):
+    return build_network(name, shape, 3, Blocks(0.0, fast), width)
 
 
+@pytest.mark.parametrize(("name", "last_side"), [("cnn", 5), ("deep_cnn", 3)])
 @pytest.mark.parametrize("shape", [(8, 8, 1), (28, 28, 1), (20, 50, 2), (224, 224, 3)])
-def test_the_cnn_is_sized_to_its_input(shape):
-    flatten = next(each for each in cnn(shape).layers if isinstance(each, keras.layers.Flatten))
-    assert 2 <= max(flatten.input.shape[1:3]) <= 5
+def test_a_cnn_is_sized_to_its_input(shape, name, last_side):
+    layers = cnn(shape, name=name).layers
+    flatten = next(each for each in layers if isinstance(each, keras.layers.Flatten))
+    assert 2 <= max(flatten.input.shape[1:3]) <= last_side
+
+
+@pytest.mark.parametrize("sides", [(8, 8), (7, 7), (4, 4), (3, 8), (1, 2)])
+def test_winograd_gives_the_stock_convolution_and_its_gradients(sides):
+    rng = np.random.default_rng(0)
+    images, upstream = (tf.constant(rng.normal(size=(3, *sides, n)), tf.float32) for n in (5, 6))
+    start = keras.initializers.HeUniform(seed=0)
+    results = []
+    for kind in (keras.layers.Conv2D, WinogradConv2D):
+        layer = kind(6, 3, padding="same", use_bias=False, kernel_initializer=start)
+        with tf.GradientTape() as tape:
+            tape.watch(images)
+            outputs = layer(images)
+        results.append([outputs, *tape.gradient(outputs, [images, layer.kernel], upstream)])
+    for stock, ours in zip(*results, strict=True):
+        np.testing.assert_allclose(ours, stock, atol=3e-4 * np.abs(stock).max())
+
+
+def test_winograd_serves_only_small_wide_maps_in_float32_training():
+    def sides(**options):
+        layers = cnn((32, 32, 3), name="deep_cnn", **options).layers
+        return [each.input.shape[1] for each in layers if isinstance(each, WinogradConv2D)]
+
+    assert sides(width=64, fast=True) == [8, 8, 4, 4]
+    assert sides(width=4, fast=True) == sides(width=64, fast=False) == []
+    with precision_policy("mixed_bfloat16"):
+        assert sides(width=64, fast=True) == []
 
 
 @pytest.mark.parametrize("channels", [1, 3])
@@ -105,7 +136,7 @@ def striped_images():
 
 def test_a_model_trained_on_mirrored_images_answers_both_alike(tmp_path):
     x, sets, labels = striped_images()
-    trained = MCMUClassifier(augment="flip", width=8, epochs=4).fit(x, sets, THETA)
+    trained = MCMUClassifier(model="deep_cnn", augment="flip", epochs=4).fit(x, sets, THETA)
     version = trained.export(tmp_path)
     loaded, served = MCMUClassifier.load(version), tf.saved_model.load(version)
     expected = trained.predict_proba(x)

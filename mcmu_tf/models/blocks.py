@@ -6,6 +6,7 @@ import tensorflow as tf
 from keras import layers
 
 from mcmu_tf.models.noise import PooledDropout
+from mcmu_tf.models.winograd import WinogradConv2D, winograd_wins
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,7 +17,9 @@ class Blocks:
     fast: bool
 
     def convolve(self, x: tf.Tensor, filters: int, size: int = 3, stride: int = 1) -> tf.Tensor:
-        return layers.Conv2D(
+        suits = self.fast and (size, stride) == (3, 1) and winograd_wins(x.shape[1:], filters)
+        layer = WinogradConv2D if suits else layers.Conv2D
+        return layer(
             filters, size, stride, "same", use_bias=False, kernel_initializer="he_uniform"
         )(x)
 

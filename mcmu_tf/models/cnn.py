@@ -11,16 +11,18 @@ from keras import layers
 
 from mcmu_tf.models.blocks import Blocks
 
+#: Each model, and the most pixels a side that it leaves of an image.
+CNNS = {"cnn": 5, "deep_cnn": 3}
+
 _PATCH = 4
-_LAST_SIDE = 5
 
 
-def cnn_body(x: tf.Tensor, blocks: Blocks, width: int) -> tf.Tensor:
-    """Halves the image until it is about 4 pixels a side, widening as it goes."""
+def cnn_body(x: tf.Tensor, blocks: Blocks, width: int, last_side: int) -> tf.Tensor:
+    """Halves the image until it is at most `last_side` pixels a side, widening as it goes."""
     filters = 24 if x.shape[-1] == 1 else 32
     x = layers.Conv2D(filters, _PATCH, 2, "same", use_bias=False, trainable=False)(x)
     x, filters = _halve(layers.ReLU()(x), blocks, width), 2 * width
-    while max(x.shape[1:3]) > _LAST_SIDE:
+    while max(x.shape[1:3]) > last_side:
         x = _halve(blocks.activate(blocks.convolve(x, filters)), blocks, filters)
         filters = 4 * width
     return blocks.dense(x, [4 * width])

@@ -7,28 +7,28 @@ from keras import layers
 
 from mcmu_tf.errors import InputError, cause_of
 from mcmu_tf.models.blocks import Blocks
-from mcmu_tf.models.cnn import cnn_body
+from mcmu_tf.models.cnn import CNNS, cnn_body
 
 
 def is_convolutional(model: str | keras.Model) -> bool:
-    return model in ("cnn", "resnet")
+    return model in (*CNNS, "resnet")
 
 
 def build_network(
     name: str, shape: tuple[int, ...], num_classes: int, blocks: Blocks, width: int
 ) -> keras.Model:
-    """Builds a network under the global precision policy. Only "cnn" has a `width`."""
+    """Builds a network under the global precision policy. Only `CNNS` have a `width`."""
     if is_convolutional(name) and len(shape) != 3:
         raise InputError(f"The model {name!r} needs images. Use 'auto', 'linear' or 'mlp'.")
     x = inputs = keras.Input(shape)
     if name == "resnet":
         x = _resnet20(x, blocks)
-    elif name == "cnn":
-        x = cnn_body(x, blocks, width)
+    elif name in CNNS:
+        x = cnn_body(x, blocks, width, CNNS[name])
     else:
         small = 128 if num_classes <= 8 else 256
         x = blocks.dense(x, {"linear": [], "small_mlp": [small] * 2, "mlp": [300] * 4}[name])
-    start = "zeros" if name in ("linear", "cnn") else "glorot_uniform"
+    start = "zeros" if name in ("linear", *CNNS) else "glorot_uniform"
     logits = layers.Dense(num_classes, kernel_initializer=start, dtype="float32")(x)
     return keras.Model(inputs, logits)
 

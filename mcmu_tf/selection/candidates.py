@@ -10,6 +10,7 @@ import numpy as np
 from mcmu_tf.diagnostics.shift import Shift
 from mcmu_tf.errors import InputError
 from mcmu_tf.models.augment import can_shift
+from mcmu_tf.models.cnn import CNNS
 from mcmu_tf.models.networks import is_convolutional
 from mcmu_tf.priors import Priors
 from mcmu_tf.problem import Problem
@@ -138,7 +139,7 @@ def _ridge_unit(priors: Priors) -> float:
 
 def _optimizer(optimizer: str, model: str | keras.Model, matches_proportions: bool) -> str:
     if optimizer == "auto":
-        return "muon" if model == "cnn" and not matches_proportions else "adam"
+        return "muon" if model in CNNS and not matches_proportions else "adam"
     if optimizer == "muon" and not isinstance(model, str):
         raise InputError("Our Muon needs batch norm after each hidden kernel. Use adam for yours.")
     return optimizer

@@ -10,7 +10,7 @@ import numpy as np
 
 from mcmu_tf.models.augment import averaged_with_mirror, build_augmentation, can_shift
 from mcmu_tf.models.blocks import Blocks
-from mcmu_tf.models.cnn import initialise_cnn
+from mcmu_tf.models.cnn import CNNS, initialise_cnn
 from mcmu_tf.models.networks import build_network, copy_network, is_convolutional
 from mcmu_tf.problem import Problem
 from mcmu_tf.training import device
@@ -44,7 +44,7 @@ class Builder:
     def first_weights(self, rows: np.ndarray, seed: int) -> list[np.ndarray]:
         with _seeded(seed):
             network = self._network("float32")
-        if self.recipe.model == "cnn":
+        if self.recipe.model_name in CNNS:
             step = len(rows) * self.problem.x[0].size // _WHITENING_VALUES + 1
             sample = self.problem.preprocessing.features(self.problem.x[rows[::step]])
             initialise_cnn(network, np.asarray(sample))

@@ -3,6 +3,7 @@
 Keras has a Muon, but it leaves convolutions to Adam.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,10 +19,13 @@ def orthogonalised(matrix: tf.Tensor) -> tf.Tensor:
     """The same singular vectors, with all but the tiniest singular values brought near 1."""
     matrix /= tf.norm(matrix) + 1e-12
     a, b, c = _NEWTON_SCHULZ
+    # A kernel is tall, so the rounds work on its small Gram matrix, and their product on it once.
+    gram = tf.matmul(matrix, matrix, transpose_a=True)
+    factors = []
     for _ in range(_ROUNDS):
-        gram = tf.matmul(matrix, matrix, transpose_a=True)
-        matrix @= a * tf.eye(gram.shape[0]) + b * gram + c * gram @ gram
-    return matrix
+        factors.append(a * tf.eye(gram.shape[0]) + b * gram + c * gram @ gram)
+        gram = factors[-1] @ gram @ factors[-1]
+    return matrix @ functools.reduce(tf.matmul, factors)
 
 
 class Muon(keras.optimizers.Adam):
