@@ -87,8 +87,9 @@ class Settings:
     dropout: float | None = option(None, "Dropout rate of hidden dense layers.", float, below=1)
     augment: str = option(
         "auto",
-        "Vectors get noise. Images get shifts; auto also turns them a little, flip mirrors them.",
-        choices=("auto", "none", "shift", "flip"),
+        "Vectors get noise. Images get shifts; auto also turns them a little, flip mirrors them, "
+        "and strong does both, blanks a patch and varies the light.",
+        choices=("auto", "none", "shift", "flip", "strong"),
     )
     bags: bool = option(True, "Batch a set's rows together, for prop and blend.", bool)
     folds: int | None = option(

@@ -8,7 +8,7 @@ import tensorflow as tf
 from conftest import THETA, blobs
 
 from mcmu_tf import MCMUClassifier
-from mcmu_tf.models.augment import RandomShift, RandomTurn, build_augmentation
+from mcmu_tf.models.augment import RandomBlemish, RandomShift, RandomTurn, build_augmentation
 from mcmu_tf.models.blocks import Blocks
 from mcmu_tf.models.cnn import initialise_cnn
 from mcmu_tf.models.networks import build_network
@@ -119,6 +119,19 @@ def test_turns_are_slight_and_about_the_centre():
     np.testing.assert_array_equal(RandomTurn()(images), images)
 
 
+def test_a_blemish_is_one_rectangle_and_a_slight_change_of_light():
+    images = np.ones((200, 20, 40, 3), np.float32)
+    changed = RandomBlemish()(images, training=True).numpy()
+    blanks, rests = changed.min(axis=(1, 2, 3)), changed.max(axis=(1, 2, 3))
+    for extremes in (blanks, rests - blanks - 1):
+        assert -0.2 <= extremes.min() < -0.15 and 0.15 < extremes.max() <= 0.2
+    boxes = [scipy.ndimage.find_objects(np.int8(image < 0.5))[0] for image in changed]
+    sizes = np.array([image[box].shape for image, box in zip(changed, boxes, strict=True)])
+    assert sizes.max(axis=0).tolist() == [6, 12, 3]
+    np.testing.assert_array_equal(sizes.prod(axis=1), (changed < 0.5).sum(axis=(1, 2, 3)))
+    np.testing.assert_array_equal(RandomBlemish()(images), images)
+
+
 def test_the_default_never_mirrors():
     images = np.zeros((300, 28, 28, 1), np.float32)
     images[:, 10:18, 3:6] = 1
@@ -134,9 +147,10 @@ def striped_images():
     return x, sets, labels
 
 
-def test_a_model_trained_on_mirrored_images_answers_both_alike(tmp_path):
+@pytest.mark.parametrize(("model", "augment"), [("cnn", "flip"), ("deep_cnn", "strong")])
+def test_a_model_trained_on_mirrored_images_answers_both_alike(tmp_path, model, augment):
     x, sets, labels = striped_images()
-    trained = MCMUClassifier(model="deep_cnn", augment="flip", epochs=4).fit(x, sets, THETA)
+    trained = MCMUClassifier(model=model, augment=augment, epochs=4).fit(x, sets, THETA)
     version = trained.export(tmp_path)
     loaded, served = MCMUClassifier.load(version), tf.saved_model.load(version)
     expected = trained.predict_proba(x)

@@ -8,6 +8,8 @@ from mcmu_tf.models.noise import PooledGaussianNoise
 _NOISE = 0.15  # in standard deviations of a feature
 _TURN = 0.18  # radians
 _STRETCH = 0.11
+_BLANK = 0.3  # of each side
+_LIGHT = 0.2
 
 
 def can_shift(shape: tuple[int, ...]) -> bool:
@@ -16,19 +18,57 @@ def can_shift(shape: tuple[int, ...]) -> bool:
 
 
 def build_augmentation(name: str, shape: tuple[int, ...]) -> list[keras.Layer]:
-    """Images are shifted, and then turned ("auto") or mirrored ("flip"). All else gets noise."""
+    """Images are shifted, and changed further as `name` says. All else gets noise."""
     if name == "none":
         return []
-    if not (can_shift(shape) or (name == "flip" and len(shape) == 3)):
+    if not (can_shift(shape) or _mirrors(name, shape)):
         return [PooledGaussianNoise(_NOISE)]
-    shift = RandomShift(round(min(shape[:2]) / 20) * can_shift(shape), flip=name == "flip")
-    return [shift, RandomTurn()] if name == "auto" else [shift]
+    steps = [RandomShift(round(min(shape[:2]) / 20) * can_shift(shape), _mirrors(name, shape))]
+    if turns(name, shape):
+        steps.append(RandomTurn())
+    if name == "strong":
+        steps.append(RandomBlemish())
+    return steps
 
 
-def averaged_with_mirror(network: keras.Model) -> keras.Model:
-    """A network trained on mirrored images predicts better from both ways round."""
-    images = keras.Input(network.inputs[0].shape[1:])
-    return keras.Model(images, (network(images) + network(keras.ops.flip(images, axis=2))) / 2)
+def turns(name: str, shape: tuple[int, ...]) -> bool:
+    return name in ("auto", "strong") and can_shift(shape)
+
+
+def averaged_over_views(network: keras.Model, name: str) -> keras.Model:
+    """A network trained on mirrored images predicts better from several views of each."""
+    shape = network.inputs[0].shape[1:]
+    if not _mirrors(name, shape):
+        return network
+    images = keras.Input(shape)
+    views = [images, keras.ops.flip(images, axis=2)]
+    if name == "strong" and can_shift(shape):
+        # Strides make a network answer differently when an image moves by one pixel.
+        border = [[0, 0], [2, 0], [2, 0], [0, 0]]
+        views += [keras.ops.pad(view, border, "symmetric")[:, 1:-1, 1:-1] for view in views]
+    return keras.Model(images, keras.layers.Average()([network(view) for view in views]))
+
+
+def _mirrors(name: str, shape: tuple[int, ...]) -> bool:
+    return name in ("flip", "strong") and len(shape) == 3
+
+
+class RandomBlemish(keras.Layer):
+    """Blanks a square of each standardised image, and changes its contrast and brightness."""
+
+    def __init__(self) -> None:
+        super().__init__(dtype="float32")
+        self.seeds = keras.random.SeedGenerator()
+
+    def call(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if not training:
+            return images
+        draws = keras.random.uniform((4, tf.shape(images)[0], 1, 1, 1), -1, 1, seed=self.seeds)
+        height, width = images.shape[1:3]
+        in_rows = tf.abs(tf.linspace(-1.0, 1.0, height)[:, None, None] - draws[0]) < _BLANK
+        in_columns = tf.abs(tf.linspace(-1.0, 1.0, width)[:, None] - draws[1]) < _BLANK
+        contrast = tf.where(in_rows & in_columns, 0.0, 1 + _LIGHT * draws[2])
+        return images * contrast + _LIGHT * draws[3]
 
 
 class RandomTurn(keras.Layer):

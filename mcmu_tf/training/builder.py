@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import keras
 import numpy as np
 
-from mcmu_tf.models.augment import averaged_with_mirror, build_augmentation, can_shift
+from mcmu_tf.models.augment import averaged_over_views, build_augmentation, turns
 from mcmu_tf.models.blocks import Blocks
 from mcmu_tf.models.cnn import CNNS, initialise_cnn
 from mcmu_tf.models.networks import build_network, copy_network, is_convolutional
@@ -27,8 +27,8 @@ class Builder:
     @property
     def suits_xla(self) -> bool:
         """XLA may lack a user's layers, and does lack the op that turns images."""
-        turns = self.recipe.augment == "auto" and can_shift(self._shape)
-        return self._is_ours and not turns and device.xla_wins(is_convolutional(self.recipe.model))
+        can_compile = self._is_ours and not turns(self.recipe.augment, self._shape)
+        return can_compile and device.xla_wins(is_convolutional(self.recipe.model))
 
     def for_training(self, seed: int) -> tuple[keras.Model, keras.Model, keras.Model]:
         """The network, and two models of compact examples around it: to train and to predict."""
@@ -65,8 +65,7 @@ class Builder:
         return isinstance(self.recipe.model, str)
 
     def _as_served(self, network: keras.Model) -> keras.Model:
-        is_mirrored = self._is_ours and self.recipe.augment == "flip" and len(self._shape) == 3
-        return averaged_with_mirror(network) if is_mirrored else network
+        return averaged_over_views(network, self.recipe.augment) if self._is_ours else network
 
     def _network(self, precision: str, *, fast: bool = False) -> keras.Model:
         recipe, num_classes = self.recipe, self.problem.priors.num_classes
