@@ -8,7 +8,13 @@ import tensorflow as tf
 from conftest import THETA, blobs
 
 from mcmu_tf import MCMUClassifier
-from mcmu_tf.models.augment import RandomBlemish, RandomShift, RandomTurn, build_augmentation
+from mcmu_tf.models.augment import (
+    RandomBlemish,
+    RandomShift,
+    RandomTurn,
+    averaged_over_views,
+    build_augmentation,
+)
 from mcmu_tf.models.blocks import Blocks
 from mcmu_tf.models.cnn import initialise_cnn
 from mcmu_tf.models.networks import build_network
@@ -140,6 +146,19 @@ def test_the_default_never_mirrors():
     assert not np.any(images[:, :, 14:]) and np.all(np.any(images, axis=(1, 2, 3)))
 
 
+def test_strong_trains_on_every_change_and_answers_from_four_views_in_float32():
+    images = np.float32(np.random.default_rng(0).normal(size=(5, 14, 20, 1)))
+    shift, *others = build_augmentation("strong", images.shape[1:])
+    assert shift.flip and [type(each) for each in others] == [RandomTurn, RandomBlemish]
+    network = build_network("mlp", images.shape[1:], 3, Blocks(0.0, fast=False), 0)
+    views = [images, images[:, :, ::-1]]
+    views += [scipy.ndimage.shift(view, (0, 1, 1, 0), order=0, mode="nearest") for view in views]
+    with precision_policy("mixed_bfloat16"):  # a caller's own
+        averaged = averaged_over_views(network, "strong")
+    expected = np.mean([network(view) for view in views], axis=0)
+    np.testing.assert_allclose(averaged(images), expected, atol=1e-5)
+
+
 def striped_images():
     _, sets, labels = blobs()
     noise = np.random.default_rng(0).integers(0, 100, (600, 16, 16))
@@ -153,6 +172,7 @@ def test_a_model_trained_on_mirrored_images_answers_both_alike(tmp_path, model, 
     trained = MCMUClassifier(model=model, augment=augment, epochs=4).fit(x, sets, THETA)
     version = trained.export(tmp_path)
     loaded, served = MCMUClassifier.load(version), tf.saved_model.load(version)
+    assert "Winograd" not in loaded.model_.to_json()
     expected = trained.predict_proba(x)
     assert np.mean(expected.argmax(axis=1) == labels) > 0.95
     np.testing.assert_allclose(loaded.predict_proba(x[:, :, ::-1]), expected, atol=1e-5)

@@ -82,6 +82,13 @@ def test_the_last_epochs_are_averaged_and_leave_the_model_alone():
     assert watched["test_nll"] == ends[1]["test_nll"]
 
 
+def test_an_average_of_two_kinds_is_not_scored_by_the_last_epochs_of_one():
+    classifier = MCMUClassifier(method="ccm", score_by="proportions", folds=1, epochs=3)
+    metrics = classifier.set_params(test_epochs=3).fit(**Drawing().draw(Settings())).metrics_
+    assert (metrics["model"], metrics["kept_epoch"]) == ("linear+small_mlp", 3)
+    assert metrics["mean_test_accuracy"] == metrics["test_accuracy"]
+
+
 def test_u_stop_is_scored_where_it_stopped():
     classifier = MCMUClassifier(method="u_stop", model="small_mlp", folds=0, epochs=60)
     metrics = classifier.set_params(test_epochs=60).fit(**Drawing().draw(Settings())).metrics_

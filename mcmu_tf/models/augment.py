@@ -23,7 +23,8 @@ def build_augmentation(name: str, shape: tuple[int, ...]) -> list[keras.Layer]:
         return []
     if not (can_shift(shape) or _mirrors(name, shape)):
         return [PooledGaussianNoise(_NOISE)]
-    steps = [RandomShift(round(min(shape[:2]) / 20) * can_shift(shape), _mirrors(name, shape))]
+    pixels = round(min(shape[:2]) / 20) if can_shift(shape) else 0
+    steps = [RandomShift(pixels, flip=_mirrors(name, shape))]
     if turns(name, shape):
         steps.append(RandomTurn())
     if name == "strong":
@@ -43,10 +44,11 @@ def averaged_over_views(network: keras.Model, name: str) -> keras.Model:
     images = keras.Input(shape)
     views = [images, keras.ops.flip(images, axis=2)]
     if name == "strong" and can_shift(shape):
-        # Strides make a network answer differently when an image moves by one pixel.
-        border = [[0, 0], [2, 0], [2, 0], [0, 0]]
-        views += [keras.ops.pad(view, border, "symmetric")[:, 1:-1, 1:-1] for view in views]
-    return keras.Model(images, keras.layers.Average()([network(view) for view in views]))
+        # One pixel down and right, a network with strides sees an image anew.
+        border = [[0, 0], [1, 0], [1, 0], [0, 0]]
+        views += [keras.ops.pad(view, border, "symmetric")[:, :-1, :-1] for view in views]
+    logits = [network(view) for view in views]
+    return keras.Model(images, keras.layers.Average(dtype="float32")(logits))
 
 
 def _mirrors(name: str, shape: tuple[int, ...]) -> bool:
@@ -54,7 +56,7 @@ def _mirrors(name: str, shape: tuple[int, ...]) -> bool:
 
 
 class RandomBlemish(keras.Layer):
-    """Blanks a square of each standardised image, and changes its contrast and brightness."""
+    """Blanks a patch of each standardised image, and changes its contrast and brightness."""
 
     def __init__(self) -> None:
         super().__init__(dtype="float32")

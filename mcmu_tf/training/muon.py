@@ -21,10 +21,11 @@ def orthogonalised(matrix: tf.Tensor) -> tf.Tensor:
     a, b, c = _NEWTON_SCHULZ
     # A kernel is tall, so the rounds work on its small Gram matrix, and their product on it once.
     gram = tf.matmul(matrix, matrix, transpose_a=True)
-    factors = []
+    factors: list[tf.Tensor] = []
     for _ in range(_ROUNDS):
+        if factors:
+            gram = factors[-1] @ gram @ factors[-1]
         factors.append(a * tf.eye(gram.shape[0]) + b * gram + c * gram @ gram)
-        gram = factors[-1] @ gram @ factors[-1]
     return matrix @ functools.reduce(tf.matmul, factors)
 
 
