@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
-_LONGEST_SIDE = 8  # rounding errors grow fourfold with each pixel, to about 4e-5 here
+_LONGEST_SIDE = 8  # rounding errors more than double with each pixel, to about 4e-5 here
 _LEAST_SAVING = 2  # a smaller one is lost in the extra passes over memory
 
 
