@@ -109,11 +109,12 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
         self.priors_, self.diagnosis_ = problem.priors, diagnosis
         self.metrics_ = found.summary()
         head = self.model_.get_layer(HEAD)
-        evaluation = Evaluation.of(run_in_batches(head, test.x), test.labels) if test else None
-        if evaluation:
+        evaluation = None
+        if test:
+            evaluation = Evaluation.of(run_in_batches(head, test.x), test.labels)
             self.metrics_ |= {"test_accuracy": evaluation.accuracy, "test_nll": evaluation.nll}
-        if test and evaluation and self.test_epochs:
-            self.metrics_ |= _by_epoch(found.chosen.trials, test.labels, evaluation.accuracy)
+            if self.test_epochs:
+                self.metrics_ |= _by_epoch(found.chosen.trials, test.labels, evaluation.accuracy)
         self._facts = Facts.gather(problem, diagnosis, found, head, evaluation)
         self.metrics_["verdict"] = self._facts.level
         monitor.say("\n".join([*found.reasons, f"Verdict: {self._facts.headline}"]))

@@ -11,39 +11,53 @@ _STRETCH = 0.11
 _BLANK = 0.3  # of each side
 _LIGHT = 0.2
 
+#: What each name does to an image beside shifting it. "offset" adds views to predict from.
+_CHANGES: dict[str, set[str]] = {
+    "none": set(),
+    "shift": set(),
+    "auto": {"turn"},
+    "flip": {"mirror"},
+    "strong": {"mirror", "turn", "blemish", "offset"},
+}
+
 
 def can_shift(shape: tuple[int, ...]) -> bool:
     """Whether examples of this shape are images that still show the same when moved a pixel."""
     return len(shape) == 3 and min(shape[:2]) >= 14
 
 
+def changes_of(name: str, shape: tuple[int, ...]) -> set[str]:
+    """Those of the name's changes that examples of this shape can take."""
+    if can_shift(shape):
+        return _CHANGES[name]
+    return _CHANGES[name] & {"mirror", "blemish"} if len(shape) == 3 else set()
+
+
 def build_augmentation(name: str, shape: tuple[int, ...]) -> list[keras.Layer]:
     """Images are shifted, and changed further as `name` says. All else gets noise."""
     if name == "none":
         return []
-    if not (can_shift(shape) or _mirrors(name, shape)):
+    changes = changes_of(name, shape)
+    if not (can_shift(shape) or changes):
         return [PooledGaussianNoise(_NOISE)]
     pixels = round(min(shape[:2]) / 20) if can_shift(shape) else 0
-    steps = [RandomShift(pixels, flip=_mirrors(name, shape))]
-    if turns(name, shape):
+    steps: list[keras.Layer] = [RandomShift(pixels, flip="mirror" in changes)]
+    if "turn" in changes:
         steps.append(RandomTurn())
-    if name == "strong":
+    if "blemish" in changes:
         steps.append(RandomBlemish())
     return steps
-
-
-def turns(name: str, shape: tuple[int, ...]) -> bool:
-    return name in ("auto", "strong") and can_shift(shape)
 
 
 def averaged_over_views(network: keras.Model, name: str) -> keras.Model:
     """A network trained on mirrored images predicts better from several views of each."""
     shape = network.inputs[0].shape[1:]
-    if not _mirrors(name, shape):
+    changes = changes_of(name, shape)
+    if "mirror" not in changes:
         return network
     images = keras.Input(shape)
     views = [images, keras.ops.flip(images, axis=2)]
-    if name == "strong" and can_shift(shape):
+    if "offset" in changes:
         # One pixel down and right, a network with strides sees an image anew.
         border = [[0, 0], [1, 0], [1, 0], [0, 0]]
         views += [keras.ops.pad(view, border, "symmetric")[:, :-1, :-1] for view in views]
@@ -51,20 +65,24 @@ def averaged_over_views(network: keras.Model, name: str) -> keras.Model:
     return keras.Model(images, keras.layers.Average(dtype="float32")(logits))
 
 
-def _mirrors(name: str, shape: tuple[int, ...]) -> bool:
-    return name in ("flip", "strong") and len(shape) == 3
-
-
-class RandomBlemish(keras.Layer):
-    """Blanks a patch of each standardised image, and changes its contrast and brightness."""
+class _RandomChange(keras.Layer):
+    """Does nothing outside training."""
 
     def __init__(self) -> None:
         super().__init__(dtype="float32")
         self.seeds = keras.random.SeedGenerator()
 
     def call(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
-        if not training:
-            return images
+        return self._change(images) if training else images
+
+    def _change(self, images: tf.Tensor) -> tf.Tensor:
+        raise NotImplementedError
+
+
+class RandomBlemish(_RandomChange):
+    """Blanks a patch of each standardised image, and changes its contrast and brightness."""
+
+    def _change(self, images: tf.Tensor) -> tf.Tensor:
         draws = keras.random.uniform((4, tf.shape(images)[0], 1, 1, 1), -1, 1, seed=self.seeds)
         height, width = images.shape[1:3]
         in_rows = tf.abs(tf.linspace(-1.0, 1.0, height)[:, None, None] - draws[0]) < _BLANK
@@ -73,16 +91,10 @@ class RandomBlemish(keras.Layer):
         return images * contrast + _LIGHT * draws[3]
 
 
-class RandomTurn(keras.Layer):
+class RandomTurn(_RandomChange):
     """Turns and stretches every other image a little about its centre, repeating the edge."""
 
-    def __init__(self) -> None:
-        super().__init__(dtype="float32")
-        self.seeds = keras.random.SeedGenerator()
-
-    def call(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
-        if not training:
-            return images
+    def _change(self, images: tf.Tensor) -> tf.Tensor:
         draws = keras.random.uniform((3, tf.shape(images)[0]), -1, 1, seed=self.seeds)
         # Interpolation blurs, so half stay as sharp as the images to be classified will be.
         draws *= tf.cast(tf.range(tf.shape(images)[0]) % 2, tf.float32)
@@ -96,17 +108,14 @@ class RandomTurn(keras.Layer):
         )
 
 
-class RandomShift(keras.Layer):
+class RandomShift(_RandomChange):
     """Moves each image by its own whole number of pixels, repeating the edge."""
 
     def __init__(self, shift: int, flip: bool) -> None:
-        super().__init__(dtype="float32")
+        super().__init__()
         self.shift, self.flip = shift, flip
-        self.seeds = keras.random.SeedGenerator()
 
-    def call(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
-        if not training:
-            return images
+    def _change(self, images: tf.Tensor) -> tf.Tensor:
         count, (height, width, channels) = tf.shape(images)[0], images.shape[1:]
         rows, columns = self._shifted_range(count, height), self._shifted_range(count, width)
         if self.flip:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import keras
 import numpy as np
 
-from mcmu_tf.models.augment import averaged_over_views, build_augmentation, turns
+from mcmu_tf.models.augment import averaged_over_views, build_augmentation, changes_of
 from mcmu_tf.models.blocks import Blocks
 from mcmu_tf.models.cnn import CNNS, initialise_cnn
 from mcmu_tf.models.networks import build_network, copy_network, is_convolutional
@@ -27,7 +27,7 @@ class Builder:
     @property
     def suits_xla(self) -> bool:
         """XLA may lack a user's layers, and does lack the op that turns images."""
-        can_compile = self._is_ours and not turns(self.recipe.augment, self._shape)
+        can_compile = self._is_ours and "turn" not in changes_of(self.recipe.augment, self._shape)
         return can_compile and device.xla_wins(is_convolutional(self.recipe.model))
 
     def for_training(self, seed: int) -> tuple[keras.Model, keras.Model, keras.Model]:
