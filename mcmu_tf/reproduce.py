@@ -65,7 +65,7 @@ def reproduce(plan: Plan) -> None:
             return
         folder.mkdir(parents=True, exist_ok=True)
         _train(seconds)
-        results = _results(name, max(grid.trials, GRIDS[name].trials), run_of)
+        results = _results(name, plan, run_of)
         files = results.write(Path(plan.output_dir, name), with_figure=bool(plan.figure))
     print(results.markdown(), f"Wrote {', '.join(map(str, files))}", sep="\n")
 
@@ -126,10 +126,13 @@ def _train(seconds: list[tuple["Run", float]]) -> None:
             bar.update(min(estimate, bar.total - bar.n))
 
 
-def _results(name: str, least_trials: int, run_of: Callable[[Cell, int], "Run"]) -> "Results":
+def _results(name: str, plan: Plan, run_of: Callable[[Cell, int], "Run"]) -> "Results":
     """All that has been run of a grid, by this call or another: further methods and trials too."""
     from mcmu_tf.experiments.output import Results
     from mcmu_tf.experiments.summary import summarise
+
+    paper = GRIDS[name]
+    least_trials = max(plan.trials or 0, paper.trials)
 
     def accuracies(cell: Cell) -> dict[int, float | None]:
         found = {}
@@ -140,12 +143,11 @@ def _results(name: str, least_trials: int, run_of: Callable[[Cell, int], "Run"])
                 break
         return found
 
-    paper = GRIDS[name]
     methods = list(dict.fromkeys([*paper.methods, *_ALL_METHODS]))
     found = {cell: accuracies(cell) for cell in dataclasses.replace(paper, methods=methods).cells()}
     shown = dict.fromkeys([*paper.methods, *(cell.method for cell in found if found[cell])])
     grid = dataclasses.replace(paper, methods=list(shown))
-    return Results(grid, summarise(found), published(name))
+    return Results(grid, summarise(found), published(name), plan.overrides)
 
 
 if __name__ == "__main__":

@@ -124,7 +124,7 @@ def test_a_real_run_is_written_in_every_format_and_divergence_is_a_result(capsys
         "reproduced/table2.md"
     ).read_text("utf-8")
     assert (
-        rf"RCM & {row['mean']:.2f} [1] (96.75 $\pm$ 0.11) &"
+        rf"{row['mean']:.2f} [1]\\[-4pt]\scriptsize (96.75 $\pm$ 0.11)"
         in Path("reproduced/table2.tex").read_text()
     )
 
@@ -160,6 +160,15 @@ def test_overrides_change_the_protocol_and_never_the_grid(trained):
     run(*TABLE_2, "--methods=rcm", "--trials=2", "--overrides=--flagfile=flags/quick.cfg --seed=7")
     found = [(r.settings.method, r.settings.seed, r.settings.model) for r in trained]
     assert found == [("rcm", 0, "cnn"), ("rcm", 1, "cnn")]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".md", ".tex"])
+def test_a_table_says_when_its_protocol_is_not_the_papers(trained, suffix):
+    table = Path("reproduced/table2").with_suffix(suffix)
+    run(*TABLE_2, "--methods=rcm", "--trials=1", "--overrides=--batch_size=6000")
+    assert "Run with --batch_size=6000" in table.read_text("utf-8")
+    run(*TABLE_2, "--tables_only")
+    assert "Run with" not in table.read_text("utf-8")
 
 
 def test_data_that_cannot_be_had_is_left_as_not_run(monkeypatch, capsys):

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import polars as pl
@@ -18,12 +18,15 @@ _LEGEND = (
 )
 _LATEX = str.maketrans({"±": r"$\pm$", "%": r"\%", "_": r"\_"})
 
+_ONE_ABOVE_ANOTHER = r"\begin{{tabular}}[t]{{@{{}}c@{{}}}}{}\\[-4pt]\scriptsize {}\end{{tabular}}"
+
 
 @dataclasses.dataclass(frozen=True)
 class Results:
     grid: Grid
     ours: Mapping[Cell, Summary]
     theirs: Mapping[Cell, tuple[float, float]]
+    overrides: str  # shown with the results, which else would pass for the paper's protocol
 
     def write(self, stem: Path, *, with_figure: bool) -> list[Path]:
         write_table([self._frame()], stem.with_suffix(".csv"))
@@ -37,53 +40,57 @@ class Results:
         return [stem.with_suffix(suffix) for suffix in (".csv", ".md", ".tex", *pictures)]
 
     def markdown(self) -> str:
-        header, *rows = self._rows(lambda text: f"**{text}**")
+        header, *rows = self._rows(bold="**{}**", pair="{} {}")
         lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
-        return "\n".join([f"**{self.grid.title}.** {_LEGEND}", "", *lines, ""])
+        changed = [f"    {self._change}", ""] if self._change else []
+        return "\n".join([f"**{self.grid.title}.** {_LEGEND}", "", *changed, *lines, ""])
 
     def latex(self) -> str:
-        header, *rows = (" & ".join(row) for row in self._rows(lambda text: rf"\textbf{{{text}}}"))
+        cells = self._rows(bold=r"\textbf{{{}}}", pair=_ONE_ABOVE_ANOTHER)
+        header, *rows = (" & ".join(row).translate(_LATEX) + r" \\" for row in cells)
+        caption = f"{self.grid.title.partition(': ')[2]}. {_LEGEND}".translate(_LATEX)
+        for first in range(0, len(rows), len(self.grid.methods)):
+            rows[first] = rf"\hline {rows[first]}"
         lines = [
+            r"% Needs \usepackage{graphicx}.",
             r"\begin{table}",
-            rf"\caption{{{self.grid.title.partition(': ')[2]}. {_LEGEND}}}",
+            rf"\caption{{{caption}}}",
+            *([r"\begin{verbatim}", self._change, r"\end{verbatim}"] if self._change else []),
             r"\resizebox{\linewidth}{!}{",
             rf"\begin{{tabular}}{{ll{'c' * len(self.grid.columns)}}}",
-            rf"\hline {header} \\ \hline",
-            *(rf"{row} \\" for row in rows),
+            rf"\hline {header}",
+            *rows,
             r"\hline \end{tabular}}",
             r"\end{table}",
         ]
-        return "% Needs \\usepackage{graphicx}.\n" + "\n".join(lines).translate(_LATEX) + "\n"
+        return "\n".join([*lines, ""])
 
-    def _rows(self, bold: Callable[[str], str]) -> list[list[str]]:
+    @property
+    def _change(self) -> str:
+        flags = " ".join(self.overrides.split())
+        return flags and f"Run with {flags}"
+
+    def _rows(self, bold: str, pair: str) -> list[list[str]]:
+        """`bold` formats the best figure, and `pair` ours with the paper's."""
+
+        def text(cell: Cell) -> str:
+            ours = _stated(self.ours[cell], bold)
+            theirs = self.theirs.get(cell)
+            return pair.format(ours, "({:.2f} ± {:.2f})".format(*theirs)) if theirs else ours
+
         columns = self.grid.columns
         rows = [["matrix", "method", *(DATASETS.get(column, column) for column in columns)]]
         for matrix, method in itertools.product(self.grid.matrices, self.grid.methods):
-            texts = [self._text(Cell(matrix, method, column), bold) for column in columns]
+            texts = [text(Cell(matrix, method, column)) for column in columns]
             rows.append([matrix, COMPARED.get(method, method), *texts])
         return rows
-
-    def _text(self, cell: Cell, bold: Callable[[str], str]) -> str:
-        ours = self.ours[cell]
-        if ours.mean is None:
-            text = f"diverged [{ours.trials}]" if ours.trials else "not run"
-        else:
-            text = f"{ours.mean:.2f}" + (
-                "" if ours.deviation is None else f" ± {ours.deviation:.2f}"
-            )
-            failures = f", {ours.diverged} diverged" if ours.diverged else ""
-            text = f"{bold(text) if ours.is_best else text} [{ours.trials}{failures}]"
-        return text + (
-            " ({:.2f} ± {:.2f})".format(*self.theirs[cell]) if cell in self.theirs else ""
-        )
 
     def _frame(self) -> pl.DataFrame:
         def row(cell: Cell) -> dict[str, object]:
             mean, deviation = self.theirs.get(cell, (None, None))
             place = {"matrix": cell.matrix, "method": cell.method, self.grid.varied: cell.column}
-            return (
-                place | vars(self.ours[cell]) | {"paper_mean": mean, "paper_deviation": deviation}
-            )
+            theirs = {"paper_mean": mean, "paper_deviation": deviation}
+            return place | vars(self.ours[cell]) | theirs | {"protocol": self._change or "paper"}
 
         return pl.DataFrame(map(row, self.grid.cells()), infer_schema_length=None)
 
@@ -105,6 +112,16 @@ class Results:
                     means, deviations = zip(*points.values(), strict=True)
                     x = [float(cell.column) for cell in points]
                     axes.errorbar(x, means, deviations, fmt=style, c=f"C{index}", label=label)
-        axes.set(title=self.grid.title, xlabel=self.grid.varied, ylabel="test accuracy, %")
+        axes.set_title(f"{self.grid.title}\n{self._change}".strip(), parse_math=False)
+        axes.set(xlabel=self.grid.varied.replace("_", " "), ylabel="test accuracy, %")
         axes.legend()
         figure.savefig(file)
+
+
+def _stated(summary: Summary, bold: str) -> str:
+    if summary.mean is None:
+        return f"diverged [{summary.trials}]" if summary.trials else "not run"
+    spread = "" if summary.deviation is None else f" ± {summary.deviation:.2f}"
+    figure = f"{summary.mean:.2f}{spread}"
+    failures = f", {summary.diverged} diverged" if summary.diverged else ""
+    return f"{bold.format(figure) if summary.is_best else figure} [{summary.trials}{failures}]"
