@@ -145,7 +145,8 @@ def _results(name: str, plan: Plan, run_of: Callable[[Cell, int], "Run"]) -> "Re
 
     methods = list(dict.fromkeys([*paper.methods, *_ALL_METHODS]))
     found = {cell: accuracies(cell) for cell in dataclasses.replace(paper, methods=methods).cells()}
-    shown = dict.fromkeys([*paper.methods, *(cell.method for cell in found if found[cell])])
+    run_here = (cell.method for cell in found if found[cell] and cell.column != paper.shared)
+    shown = dict.fromkeys([*paper.methods, *run_here, *plan.methods])
     grid = dataclasses.replace(paper, methods=list(shown))
     return Results(grid, summarise(found), published(name), plan.overrides)
 

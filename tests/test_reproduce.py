@@ -156,6 +156,14 @@ def test_a_new_method_gains_a_row_and_an_estimate_trains_nothing(trained, capsys
     assert b"[7]" in written and Path("reproduced/table2.md").read_bytes() == written
 
 
+def test_a_method_run_only_for_table_2_stays_out_of_the_figure(trained):
+    run("--table=2", "--columns=mnist", "--matrices=random", "--methods=prop,u_prr", "--trials=1")
+    run("--figure=1", "--columns=0.4", "--methods=prop", "--trials=1")
+    run("--figure=1", "--tables_only")
+    shown = pl.read_csv("reproduced/figure1.csv").group_by("method").agg(pl.sum("trials"))
+    assert dict(shown.rows()) == {"ccm": 0, "rcm": 0, "prop": 2}
+
+
 def test_overrides_change_the_protocol_and_never_the_grid(trained):
     run(*TABLE_2, "--methods=rcm", "--trials=2", "--overrides=--flagfile=flags/quick.cfg --seed=7")
     found = [(r.settings.method, r.settings.seed, r.settings.model) for r in trained]

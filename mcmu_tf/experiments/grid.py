@@ -51,6 +51,7 @@ class Grid:
     methods: Sequence[str] = _UNSUPERVISED
     num_sets: int = 10
     trials: int = 5
+    shared: str | None = None  # the column whose runs are also Table 2's
 
     def cells(self) -> Iterator[Cell]:
         return map(Cell._make, itertools.product(self.matrices, self.methods, self.columns))
@@ -64,8 +65,12 @@ class Grid:
 GRIDS = {
     "table2": Grid("Table 2: 10 sets", "dataset", [*DATASETS], MATRICES, [*COMPARED]),
     "table3": Grid("Table 3: 20 sets", "dataset", [*DATASETS], MATRICES, [*COMPARED], 20),
-    "table4": Grid("Table 4: MNIST, by the rate of random noise", "prior_noise", _RATES),
-    "table5": Grid("Table 5: MNIST, by the rate of order disturbance", "order_noise", _RATES),
+    "table4": Grid(
+        "Table 4: MNIST, by the rate of random noise", "prior_noise", _RATES, shared="0"
+    ),
+    "table5": Grid(
+        "Table 5: MNIST, by the rate of order disturbance", "order_noise", _RATES, shared="0"
+    ),
     "table6": Grid("Table 6: MNIST, by the number of sets", "num_sets", _NUM_SETS, ["asymmetric"]),
     "table7": Grid("Table 7: MNIST, by the number of sets", "num_sets", _NUM_SETS),
     "figure1": Grid(
@@ -74,6 +79,7 @@ GRIDS = {
         _SHARES,
         methods=["ccm", "rcm"],
         trials=3,
+        shared="1",
     ),
 }
 

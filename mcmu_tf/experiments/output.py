@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -19,6 +20,8 @@ _LEGEND = (
 _LATEX = str.maketrans({"±": r"$\pm$", "%": r"\%", "_": r"\_"})
 
 _ONE_ABOVE_ANOTHER = r"\begin{{tabular}}[t]{{@{{}}c@{{}}}}{}\\[-4pt]\scriptsize {}\end{{tabular}}"
+_OUR_POINTS: dict[str, Any] = {"fmt": ".-"}
+_THEIR_POINTS: dict[str, Any] = {"fmt": "s", "fillstyle": "none", "markersize": 9}  # hide nothing
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,13 +108,13 @@ class Results:
             theirs = {cell: self.theirs[cell] for cell in cells if cell in self.theirs}
             name = COMPARED.get(method, method)
             for points, style, label in (
-                (ours, "o-", name),
-                (theirs, "x", f"{name}, in the paper"),
+                (ours, _OUR_POINTS, name),
+                (theirs, _THEIR_POINTS, f"{name}, in the paper"),
             ):
                 if points:
                     means, deviations = zip(*points.values(), strict=True)
                     x = [float(cell.column) for cell in points]
-                    axes.errorbar(x, means, deviations, fmt=style, c=f"C{index}", label=label)
+                    axes.errorbar(x, means, deviations, c=f"C{index}", label=label, **style)
         axes.set_title(f"{self.grid.title}\n{self._change}".strip(), parse_math=False)
         axes.set(xlabel=self.grid.varied.replace("_", " "), ylabel="test accuracy, %")
         axes.legend()
