@@ -148,7 +148,8 @@ def _results(name: str, plan: Plan, run_of: Callable[[Cell, int], "Run"]) -> "Re
     run_here = (cell.method for cell in found if found[cell] and cell.column != paper.shared)
     shown = dict.fromkeys([*paper.methods, *run_here, *plan.methods])
     grid = dataclasses.replace(paper, methods=list(shown))
-    return Results(grid, summarise(found), published(name), plan.overrides)
+    summaries = summarise({cell: found[cell] for cell in grid.cells()})
+    return Results(grid, summaries, published(name), plan.overrides)
 
 
 if __name__ == "__main__":

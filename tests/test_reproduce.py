@@ -164,6 +164,16 @@ def test_a_method_run_only_for_table_2_stays_out_of_the_figure(trained):
     assert dict(shown.rows()) == {"ccm": 0, "rcm": 0, "prop": 2}
 
 
+def test_a_method_that_is_not_shown_does_not_take_the_bold(trained, capsys):
+    run("--table=2", "--columns=mnist", "--matrices=random", "--methods=ccm,rcm,prop", "--trials=2")
+    for each in trained[2::3]:
+        each.file.write_text(json.dumps({"accuracy": 0.98 + each.settings.seed / 100}))
+    assert {each.settings.method for each in trained[2::3]} == {"prop"}
+    capsys.readouterr()
+    run("--figure=1", "--tables_only")
+    assert "**90.50 ± 0.71**" in capsys.readouterr().out
+
+
 def test_overrides_change_the_protocol_and_never_the_grid(trained):
     run(*TABLE_2, "--methods=rcm", "--trials=2", "--overrides=--flagfile=flags/quick.cfg --seed=7")
     found = [(r.settings.method, r.settings.seed, r.settings.model) for r in trained]

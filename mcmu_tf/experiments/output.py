@@ -93,7 +93,7 @@ class Results:
             mean, deviation = self.theirs.get(cell, (None, None))
             place = {"matrix": cell.matrix, "method": cell.method, self.grid.varied: cell.column}
             theirs = {"paper_mean": mean, "paper_deviation": deviation}
-            return place | vars(self.ours[cell]) | theirs | {"protocol": self._change or "paper"}
+            return place | vars(self.ours[cell]) | theirs | {"note": self._change or None}
 
         return pl.DataFrame(map(row, self.grid.cells()), infer_schema_length=None)
 
