@@ -124,7 +124,8 @@ def test_a_real_run_is_written_in_every_format_and_divergence_is_a_result(capsys
         "reproduced/table2.md"
     ).read_text("utf-8")
     assert (
-        rf"{row['mean']:.2f} [1]\\[-4pt]\scriptsize (96.75 $\pm$ 0.11)"
+        r"RCM & \begin{tabular}[t]{@{}c@{}}"
+        rf"{row['mean']:.2f} [1]\\[-4pt]\scriptsize (96.75 $\pm$ 0.11)\end{{tabular}} &"
         in Path("reproduced/table2.tex").read_text()
     )
 
