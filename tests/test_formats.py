@@ -1,0 +1,49 @@
+"""Models saved by earlier releases answer as they did then."""
+
+import json
+from pathlib import Path
+
+import keras
+import numpy as np
+import pandas as pd
+from conftest import EXAMPLES
+
+from mcmu_tf import MCMUClassifier, RCMLoss
+
+FORMATS = Path(__file__).with_name("formats")
+EXPECTED = json.loads((FORMATS / "1-0.3.1-expected.json").read_text())
+VECTORS = np.float32(2 * np.sin(np.arange(20)).reshape(4, 5))
+
+
+def saved(name):
+    return MCMUClassifier.load(FORMATS / f"1-0.3.1-{name}.keras")
+
+
+def assert_as_before(found, name):
+    np.testing.assert_allclose(found, EXPECTED[name], atol=1e-5)
+
+
+def test_a_table_model_with_dates_and_categories():
+    rows = pd.read_csv(EXAMPLES / "rows.csv", dtype={"area": str}).iloc[::400]
+    predict = saved("table").predict_proba
+    assert_as_before(predict(rows), "table")
+    assert_as_before(predict(rows, set_ids="area"), "table_by_set")
+    priors = {"x": {"owns": 1, "rents": 2, "shares": 5}}
+    assert_as_before(predict(rows, set_ids=["x"] * len(rows), priors=priors), "table_by_new_priors")
+
+
+def test_array_models():
+    assert_as_before(saved("array").predict_proba(VECTORS), "array")
+    assert_as_before(saved("own-network").predict_proba(VECTORS), "own_network")
+
+
+def test_a_model_of_an_image_folder():
+    images = np.uint8(np.arange(1200).reshape(2, 20, 10, 3) * 7 % 150)
+    assert_as_before(saved("image-folder").predict_proba(images), "image_folder")
+
+
+def test_a_users_model_with_its_rcm_loss():
+    model = keras.models.load_model(FORMATS / "1-0.3.1-rcm-loss.keras")
+    assert isinstance(model.loss, RCMLoss) and model.loss.warmup_epochs == 1
+    assert_as_before(model(VECTORS), "rcm_logits")
+    assert_as_before(model.loss.weights[:4], "rcm_weights")
