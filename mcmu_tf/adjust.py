@@ -30,7 +30,7 @@ def set_offsets(trained: Priors, sets: pl.Series, priors: Any, source: str) -> n
         known = priors or trained
         theta, names, classes = known.theta, known.set_names, list(known.class_names)
     elif isinstance(priors, PriorsSource):
-        theta, names, classes = read_priors(priors, sets, rows_source=source)
+        theta, names, classes, _ = read_priors(priors, sets, rows_source=source)
     else:
         theta, names, classes = priors, [str(i) for i in range(len(priors))], None
     if classes:

@@ -51,7 +51,7 @@ def save(saved: Saved, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Saved:
-    file = _find(Path(path))
+    file = find(path)
     try:
         with zipfile.ZipFile(file) as contents:
             entry = json.loads(contents.read(_ENTRY))
@@ -67,7 +67,9 @@ def load(path: str | os.PathLike[str]) -> Saved:
         ) from None
 
 
-def _find(path: Path) -> Path:
+def find(path: str | os.PathLike[str]) -> Path:
+    """The `.keras` file that a file's, a version's or a base path's name stands for."""
+    path = Path(path)
     if path.is_dir():
         folder = path if (path / FILE_NAME).exists() else latest_version(path) or path
         path = folder / FILE_NAME

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mcmu_tf import archive, export, versions
 from mcmu_tf.adjust import class_prior_offset, set_offsets
+from mcmu_tf.data.images import ImageFolder
 from mcmu_tf.data.names import match_names
 from mcmu_tf.data.sources import load_chunks, load_tagged
 from mcmu_tf.diagnostics.verdict import Diagnosis
@@ -106,13 +107,13 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
         self._checkpoint_folders = checkpoints.used
 
         self.model_ = found.chosen.build_model(problem)
-        self.priors_, self.diagnosis_ = problem.priors, diagnosis
+        self.priors_, self.diagnosis_ = problem.stated_priors, diagnosis
         self.metrics_ = found.summary()
         head = self.model_.get_layer(HEAD)
         evaluation = None
         if test:
             evaluation = Evaluation.of(run_in_batches(head, test.x), test.labels)
-            self.metrics_ |= {"test_accuracy": evaluation.accuracy, "test_nll": evaluation.nll}
+            self.metrics_ |= evaluation.to_metrics(self.priors_.class_names)
             if self.test_epochs:
                 self.metrics_ |= _by_epoch(found.chosen.trials, test.labels, evaluation.accuracy)
         self._facts = Facts.gather(problem, diagnosis, found, head, evaluation)
@@ -231,7 +232,9 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
 def _labelled(problem: Problem, pair: tuple[Any, Any] | None) -> Labelled | None:
     if pair is None:
         return None
-    examples, names = load_tagged(*pair, "label")
+    examples, names = load_tagged(*pair, "label", skip_loose=True)
+    if isinstance(examples, ImageFolder):
+        problem.notes.extend(examples.notes)
     labels = match_names(names, problem.priors.class_names, noun="label", source=examples.source)
     return Labelled(encode_like(problem.preprocessing.encoder, problem.x, examples), labels)
 

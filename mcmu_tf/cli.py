@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import gc
 import importlib
+import io
 import os
 import signal
 import sys
@@ -33,6 +34,8 @@ _PRESET_HOMES = (Path(__file__).parent, Path(__file__).parent.parent)
 def run(usage: str, command: Callable[..., None], *classes: type) -> None:
     """Calls `command` with an instance of each dataclass, filled in from the command line."""
     signal.signal(signal.SIGTERM, _interrupt)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of a name
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         options = parse(usage, sys.argv[1:], classes)
         _import_libraries()

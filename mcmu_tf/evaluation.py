@@ -1,10 +1,12 @@
 """How predictions compare with true labels, where there are any."""
 
 import dataclasses
-from typing import Self
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 import scipy.special
+from sklearn.metrics import roc_auc_score
 
 _BINS = 10
 
@@ -16,12 +18,14 @@ class Evaluation:
         nll: the mean negative log-probability of the true class.
         confusion: k×k counts; a row for each true class, a column for each predicted one.
         reliability: (mean confidence, accuracy, rows) in each occupied tenth of confidence.
+        auc: each class against the rest, averaged; None if the labels are all of one class.
     """
 
     accuracy: float
     nll: float
     confusion: np.ndarray
     reliability: list[tuple[float, float, int]]
+    auc: float | None = None
 
     @classmethod
     def of(cls, logits: np.ndarray, labels: np.ndarray) -> Self:
@@ -35,4 +39,39 @@ class Evaluation:
             for rows in (bins == index for index in np.unique(bins))
         ]
         nll = -log_p[np.arange(len(labels)), labels].mean()
-        return cls(float(is_right.mean()), float(nll), confusion, reliability)
+        return cls(float(is_right.mean()), float(nll), confusion, reliability, _auc(log_p, labels))
+
+    @property
+    def majority_rate(self) -> float:
+        """The accuracy of always answering the commonest true class."""
+        return float(self.confusion.sum(axis=1).max() / self.confusion.sum())
+
+    @property
+    def precision(self) -> list[float | None]:
+        """The share of each class's predictions that were right; None if it had none."""
+        return self._right_out_of(self.confusion.sum(axis=0))
+
+    @property
+    def recall(self) -> list[float | None]:
+        """The share of each class's rows that were found; None if it has none."""
+        return self._right_out_of(self.confusion.sum(axis=1))
+
+    def to_metrics(self, class_names: Sequence[str]) -> dict[str, Any]:
+        return {
+            "test_accuracy": self.accuracy,
+            "test_majority_rate": self.majority_rate,
+            "test_nll": self.nll,
+            "test_auc": self.auc,
+            "test_precision": dict(zip(class_names, self.precision, strict=True)),
+            "test_recall": dict(zip(class_names, self.recall, strict=True)),
+        }
+
+    def _right_out_of(self, totals: np.ndarray) -> list[float | None]:
+        pairs = zip(self.confusion.diagonal(), totals, strict=True)
+        return [float(right / total) if total else None for right, total in pairs]
+
+
+def _auc(log_p: np.ndarray, labels: np.ndarray) -> float | None:
+    if len(present := np.unique(labels)) < 2:
+        return None
+    return float(np.mean([roc_auc_score(labels == j, log_p[:, j]) for j in present]))

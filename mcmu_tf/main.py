@@ -10,9 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from mcmu_tf import cli, versions
+from mcmu_tf.data.overlap import refuse_overlap
 from mcmu_tf.errors import InputError
 from mcmu_tf.experiments.drawing import Drawing
 from mcmu_tf.settings import Settings, option
+
+_MOST_CLASSES_SHOWN = 12
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +56,7 @@ def train(job: Job, settings: Settings) -> None:
         return
     name = Path(job.data or job.dataset).absolute().stem.replace(":", "_")
     base = Path(job.output_dir or Path("saved_models", name))
+    refuse_overlap("--output_dir", base, [job.data, job.test_data, job.validation_data])
     with versions.new_version(base) as version:
         classifier.set_params(log_dir=version.folder / "logs", checkpoint_dir=base)
         classifier.fit(**read(job, settings))
@@ -91,10 +95,28 @@ def _summarise(metrics: dict[str, Any], folder: Path) -> None:
     seconds, speed = metrics["train_seconds"], metrics["examples_per_second"]
     print(f"\nTrained in {seconds:.1f} s, at {speed:,.0f} examples a second.")
     if "test_accuracy" in metrics:
-        print(f"Test accuracy: {metrics['test_accuracy']:.2%} (log loss {metrics['test_nll']:.3f})")
+        _print_test_figures(metrics)
     if "mean_test_accuracy" in metrics:
         print(f"Mean test accuracy over the last epochs: {metrics['mean_test_accuracy']:.2%}")
     print(f"Exported to {folder}; the report is {folder / 'report.html'}")
+
+
+def _print_test_figures(metrics: dict[str, Any]) -> None:
+    def percent(share: float | None) -> str:
+        return "-" if share is None else f"{share:.1%}"
+
+    auc = "" if metrics["test_auc"] is None else f", AUC {metrics['test_auc']:.3f}"
+    print(
+        f"Test accuracy: {metrics['test_accuracy']:.2%} (log loss {metrics['test_nll']:.3f}{auc}). "
+        f"Always answering the commonest class gives {metrics['test_majority_rate']:.2%}."
+    )
+    precision, recall = metrics["test_precision"], metrics["test_recall"]
+    worst_first = sorted(recall, key=lambda name: 2 if recall[name] is None else recall[name])
+    print("  precision  recall  class")
+    for name in worst_first[:_MOST_CLASSES_SHOWN]:
+        print(f"  {percent(precision[name]):>9}  {percent(recall[name]):>6}  {name}")
+    if len(recall) > _MOST_CLASSES_SHOWN:
+        print("  These have the lowest recall. metrics.json has every class.")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mcmu_tf import cli
+from mcmu_tf.data.overlap import refuse_overlap
 from mcmu_tf.errors import InputError
 from mcmu_tf.settings import option
 
@@ -30,13 +31,14 @@ class Request:
 
 
 def predict(request: Request) -> None:
+    from mcmu_tf import archive
     from mcmu_tf.data.writers import write_table
 
     if not (request.model_dir and request.data):
         raise InputError("Give both --model_dir and --data.")
-    for source in filter(None, (request.data, request.priors)):
-        if Path(source).resolve() == Path(request.output).resolve():
-            raise InputError(f"--output would overwrite the input {source}. Choose another name.")
+    model_folder = archive.find(request.model_dir).parent
+    version = model_folder if (model_folder / "saved_model.pb").exists() else None
+    refuse_overlap("--output", request.output, [request.data, request.priors, version])
     rows = write_table(_predictions(request), request.output)
     print(f"Wrote {rows:,} predictions to {request.output}")
 
@@ -57,8 +59,6 @@ def _predictions(request: Request) -> Iterator["pl.DataFrame"]:
     for chunk in load_chunks(request.data):
         if isinstance(chunk, ImageFolder):
             id_column, notes = id_column or PATH_COLUMN, chunk.notes
-            if request.set_column or request.priors:
-                chunk.grouped(strict=True)  # refuses loose images, which would lose their rows
         probabilities = classifier.predict_proba(
             chunk, class_prior=class_prior, set_ids=request.set_column, priors=priors
         )

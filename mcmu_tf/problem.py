@@ -31,6 +31,9 @@ class Problem:
     priors: Priors
     preprocessing: Preprocessing
     notes: list[str]  # what of the input was not used, and why
+    # As the user gave them. "supervised" trains on other sets: one for each class.
+    stated_set_ids: np.ndarray
+    stated_priors: Priors
 
     @classmethod
     def read(
@@ -46,7 +49,7 @@ class Problem:
 
         A column named like `labels`, or like the `other_labels` of test rows, is no feature.
         """
-        examples, sets = load_tagged(x, set_ids, "set", survey=True)
+        examples, sets = load_tagged(x, set_ids, "set", survey=True, skip_loose=True)
         priors, ids = _match(priors, sets, examples.source)
         limits.WEIGHTS.check(len(ids) * priors.num_classes, examples.source)
         reserved = dict.fromkeys(_label_columns(examples, labels, other_labels), "holds the labels")
@@ -56,6 +59,7 @@ class Problem:
         notes = [f"Left out {name!r}: {why}." for name, why in preprocessing.left_out.items()]
         if isinstance(examples, ImageFolder):
             notes += examples.notes
+        stated = ids, priors
         if settings.method == "supervised":
             if labels is None:
                 raise InputError("The method 'supervised' needs the true `labels`.")
@@ -64,7 +68,7 @@ class Problem:
             priors = Priors.from_set_ids(np.eye(len(classes)), ids, classes, classes)
         del examples
         pyarrow.default_memory_pool().release_unused()  # it would keep a table's text for good
-        return cls(compact, ids, priors, preprocessing, notes)
+        return cls(compact, ids, priors, preprocessing, notes, *stated)
 
     @cached_property
     def sources(self) -> np.ndarray:

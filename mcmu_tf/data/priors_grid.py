@@ -1,7 +1,9 @@
 """Turns published numbers into proportions: finds totals, and tells counts from shares."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -21,6 +23,15 @@ class Grid:
     sets: list[str]
     classes: list[str]
     source: str
+
+
+class Totals(NamedTuple):
+    """Each set's class proportions, and how many it has in all: NaN if that is not stated."""
+
+    theta: np.ndarray
+    set_names: Sequence[str]
+    class_names: Sequence[str]
+    members: np.ndarray
 
 
 def without_totals(grid: Grid) -> tuple[Grid, np.ndarray]:
@@ -59,9 +70,7 @@ def _is_near(sums: np.ndarray, whole: float | np.ndarray, num_classes: int) -> n
     return np.abs(sums - whole) <= (min(0.005 * num_classes, 0.05) + 1e-6) * whole
 
 
-def proportions(
-    grid: Grid, totals: np.ndarray, wanted: list[str]
-) -> tuple[np.ndarray, list[str], list[str]]:
+def proportions(grid: Grid, totals: np.ndarray, wanted: list[str]) -> Totals:
     is_blank = np.isnan(grid.values)
     values = np.where(is_blank, 0, grid.values)
     sums, k = values.sum(axis=1), len(grid.classes)
@@ -92,8 +101,9 @@ def proportions(
     is_usable = ~np.any(list(faults.values()), axis=0)
     usable = {name: i for i, name in enumerate(grid.sets) if is_usable[i]}
     sets, classes = in_order(usable), in_order(grid.classes)
-    theta = values[[usable[name] for name in sets]][:, [grid.classes.index(c) for c in classes]]
-    return theta / theta.sum(axis=1, keepdims=True), sets, classes
+    rows = [usable[name] for name in sets]
+    theta = values[rows][:, [grid.classes.index(name) for name in classes]] / sums[rows, None]
+    return Totals(theta, sets, classes, members=totals[rows] if whole else sums[rows])
 
 
 def _whole(values: np.ndarray, grid: Grid) -> int | None:

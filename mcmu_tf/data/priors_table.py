@@ -15,7 +15,7 @@ from mcmu_tf import limits
 from mcmu_tf.data.cells import as_text, is_missing, to_numbers
 from mcmu_tf.data.columns import ID_NAME, number_fault
 from mcmu_tf.data.names import TOTAL, among, fold, in_order, look_up, match_names, zeros_hint
-from mcmu_tf.data.priors_grid import MAYBE_TOTAL, Grid, proportions, without_totals
+from mcmu_tf.data.priors_grid import MAYBE_TOTAL, Grid, Totals, proportions, without_totals
 from mcmu_tf.data.tables import UNNAMED, Table, as_table, read_table
 from mcmu_tf.errors import InputError, quoted
 from mcmu_tf.priors import Priors
@@ -37,7 +37,7 @@ def match_priors(
     rows_source: str = "the rows",
 ) -> tuple[Priors, np.ndarray]:
     """The priors, sized by `sets` (each row's set name), and each row's int32 index into them."""
-    theta, names, classes = read_priors(
+    theta, names, classes, _ = read_priors(
         priors, sets, set_column=set_column, rows_source=rows_source
     )
     set_ids = match_names(sets, names, noun="set", source=rows_source)
@@ -54,8 +54,8 @@ def read_priors(
     *,
     set_column: str | None = None,
     rows_source: str = "the rows",
-) -> tuple[np.ndarray, list[str], list[str]]:
-    """θ, its set names and its class names, both sorted.
+) -> Totals:
+    """The table's totals, with sets and classes sorted by name.
 
     Every set in `sets` must have usable priors. Any other set is kept if it has them.
     """

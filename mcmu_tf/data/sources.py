@@ -37,12 +37,13 @@ def load_chunks(x: Any) -> Iterator[Examples]:
 
 
 def load_tagged(
-    x: Any, tags: Any, noun: str, *, survey: bool = False
+    x: Any, tags: Any, noun: str, *, survey: bool = False, skip_loose: bool = False
 ) -> tuple[Examples, pl.Series]:
     """Examples with a set or label each. `tags` is a vector, a column's name, or None.
 
     None stands for a folder's subfolders, the second part of a dataset's elements, or the
-    column called `noun`. With `survey`, a table is sampled and not held.
+    column called `noun`. With `survey`, a table is sampled and not held. Images that are in no
+    subfolder are refused, or with `skip_loose` counted in the folder's notes.
     """
     if isinstance(x, tf.data.Dataset):
         x, paired = unzip(x)
@@ -50,7 +51,8 @@ def load_tagged(
     column = (tags or noun) if tags is None or isinstance(tags, str) else None
     examples = _survey(x, column) if survey else load(x)
     if column:
-        examples = examples.grouped() if isinstance(examples, ImageFolder) else examples
+        if isinstance(examples, ImageFolder):
+            examples = examples.grouped(strict=not skip_loose)
         return examples, examples.text(column)
     names = as_names(tags)
     if len(names) != len(examples):

@@ -55,7 +55,7 @@ def _judge(
     if rows < _FEW_ROWS:
         return "caution", f"Learnable, but {first!r} and {second!r} may be confused."
     if conditioning.weakest_rows < _FEW_ROWS:
-        return "caution", "Learnable if the classes form distinct groups: θ is ill conditioned."
+        return "caution", "Learnable if the classes form distinct groups: the priors are too alike."
     if not shift.is_testable:
         return "good", "Learnable, if a class looks the same in every set, which is untested."
     return "good", "Learnable: the sets differ mainly by their class mix."
@@ -65,7 +65,7 @@ def _describe_priors(priors: Priors, conditioning: Conditioning) -> str:
     text = (
         f"{priors.sizes.sum():,} rows in {(priors.sizes > 0).sum():,} sets, with "
         f"the {priors.num_classes} classes {quoted(priors.class_names, 12)}. "
-        "The priors θ have condition number "
+        "The priors have condition number "
         f"{conditioning.number:,.1f} (1 is best)."
     )
     if conditioning.weakest_rows >= _FEW_ROWS:

@@ -27,8 +27,21 @@ class UnbiasedLoss(SetLoss):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        used = self.priors.theta * (self.priors.sizes > 0)[:, None]
-        self.coefficients = tf.constant(self.priors.pi * np.linalg.pinv(used).T, tf.float32)
+        self.coefficients = tf.Variable(self._coefficients(self.priors.sizes), trainable=False)
+
+    @property
+    def variables(self) -> list[tf.Variable]:
+        return [*super().variables, self.coefficients]
+
+    def restrict(self, rows: np.ndarray) -> None:
+        super().restrict(rows)
+        sizes = np.bincount(self.set_ids[rows], minlength=self.priors.num_sets)
+        self.coefficients.assign(self._coefficients(sizes))
+
+    def _coefficients(self, sizes: np.ndarray) -> np.ndarray:
+        """W, for sets with these numbers of rows. A set without rows must not be counted on."""
+        theta = self.priors.theta * (sizes > 0)[:, None]
+        return (sizes @ theta / sizes.sum() * np.linalg.pinv(theta).T).astype(np.float32)
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
         if sample_weight is not None:

@@ -66,7 +66,7 @@ class Facts:
         sample = problem.x[rng.permutation(len(problem.x))[:size]]
         logits = chosen.logits if len(chosen.logits) else run_in_batches(head, sample)
         top = scipy.special.softmax(logits, axis=1).max(axis=1)
-        held_out_sets = problem.set_ids[search.held_out_rows]
+        priors, held_out_sets = problem.stated_priors, problem.stated_set_ids[search.held_out_rows]
         trials = sorted(search.trials, key=lambda trial: trial not in chosen.trials)
         level, headline = _verdict(diagnosis, search)
         return cls(
@@ -75,12 +75,12 @@ class Facts:
             findings=diagnosis.findings,
             reasons=search.reasons,
             notes=problem.notes,
-            priors=problem.priors,
+            priors=priors,
             curves={trial.recipe.name: trial.curve for trial in trials},
             num_chosen=len(chosen.trials),
             held_out=search.held_out,
-            predicted=_mean_by_set(chosen.logits, held_out_sets, problem.priors.num_sets),
-            held_out_sizes=np.bincount(held_out_sets, minlength=problem.priors.num_sets),
+            predicted=_mean_by_set(chosen.logits, held_out_sets, priors.num_sets),
+            held_out_sizes=np.bincount(held_out_sets, minlength=priors.num_sets),
             confidence=np.histogram(top, _CONFIDENCE_BINS, (0, 1))[0] / len(top),
             importance=_importance(problem, head, sample, rng),
             evaluation=evaluation,

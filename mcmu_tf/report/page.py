@@ -48,6 +48,7 @@ def render(facts: Facts) -> str:
         features=facts.importance[:_MOST_FEATURES],
         confusion=evaluation and _confusion(evaluation.confusion, priors.class_names),
         reliability=evaluation and _reliability(evaluation),
+        class_rates=evaluation and _class_rates(evaluation, priors.class_names),
     )
 
 
@@ -106,9 +107,17 @@ def _confidence(shares: np.ndarray) -> Plot:
     )
 
 
+def _most_mistaken(counts: np.ndarray) -> np.ndarray:
+    return _largest(counts.sum(axis=0) + counts.sum(axis=1) - 2 * counts.diagonal(), _MOST_CLASSES)
+
+
+def _class_rates(evaluation: Evaluation, class_names: Sequence[str]) -> dict[str, tuple]:
+    rates = list(zip(evaluation.precision, evaluation.recall, strict=True))
+    return {class_names[index]: rates[index] for index in _most_mistaken(evaluation.confusion)}
+
+
 def _confusion(counts: np.ndarray, class_names: Sequence[str]) -> HeatMap:
-    mistakes = counts.sum(axis=0) + counts.sum(axis=1) - 2 * counts.diagonal()
-    classes = _largest(mistakes, _MOST_CLASSES)
+    classes = _most_mistaken(counts)
     sizes = counts[classes].sum(axis=1)
     return HeatMap(
         [class_names[index] for index in classes],

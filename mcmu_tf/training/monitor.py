@@ -22,7 +22,11 @@ class Monitor:
     def say(self, text: str) -> None:
         if self._verbose:
             lines = [textwrap.fill(line, 100, subsequent_indent="  ") for line in text.splitlines()]
-            print(*lines, sep="\n", flush=True)
+            # The stream's encoding may lack a letter of a user's name for a class or column.
+            encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+            print(
+                "\n".join(lines).encode(encoding, "backslashreplace").decode(encoding), flush=True
+            )
 
     def warn(self, text: str) -> None:
         """Of a fault that training survives. It is shown even when nothing else is."""

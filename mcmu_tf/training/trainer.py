@@ -101,9 +101,11 @@ class Trainer:
 
     def restore(self, run: Run, snapshot: dict[str, Any]) -> None:
         """Puts a newly started run where `snapshot` left it."""
+        started, saved = self.snapshot(run)["variables"], snapshot["variables"]
         if run is self._current:
             self._current = None
-        run.state, run.is_finished = snapshot["variables"], snapshot["is_finished"]
+        # Format 1 lacks the unbiased losses' last variable, which `start` has just worked out.
+        run.state, run.is_finished = saved + started[len(saved) :], snapshot["is_finished"]
         run.losses, run.stack_losses = snapshot["losses"], snapshot["stack_losses"]
 
     def logits(self, run: Run, x: Compact) -> np.ndarray:

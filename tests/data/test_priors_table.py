@@ -110,7 +110,7 @@ def test_frames_and_mappings(priors):
 
 def test_a_column_of_set_numbers_wins_over_a_default_index():
     frame = pd.DataFrame({"a": [1, 6, 5], "b": [3, 4, 5], "school": [2, 0, 1]})
-    theta, sets, classes = read_priors(frame, pl.Series([0]))
+    theta, sets, classes, _ = read_priors(frame, pl.Series([0]))
     assert (theta[0].tolist(), sets, classes) == ([0.6, 0.4], ["0", "1", "2"], ["a", "b"])
 
 
