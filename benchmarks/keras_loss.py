@@ -10,6 +10,7 @@ import numpy as np
 from speed import CLASSES, synthetic_sets
 
 from mcmu_tf import RCMLoss
+from mcmu_tf.encoders.layout import Layout
 from mcmu_tf.models.blocks import Blocks
 from mcmu_tf.models.networks import build_network
 
@@ -22,7 +23,7 @@ def main() -> None:
         fits = []
         for loss, y in ((rcm, rcm.targets), (stock, sets)):
             model = build_network(
-                name, x.shape[1:], CLASSES, Blocks(dropout=0, fast=False), width=0
+                name, Layout(x.shape[1:]), CLASSES, Blocks(dropout=0, fast=False), width=0
             )
             model.compile("adam", loss)
             fits.append((model, y))

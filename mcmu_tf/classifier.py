@@ -3,26 +3,28 @@
 import dataclasses
 import os
 import re
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import keras
 import numpy as np
-import scipy.special
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from mcmu_tf import archive, export, versions
-from mcmu_tf.adjust import class_prior_offset, set_offsets
 from mcmu_tf.data.images import ImageFolder
 from mcmu_tf.data.names import match_names
-from mcmu_tf.data.sources import load_chunks, load_tagged
+from mcmu_tf.data.sources import load_tagged
 from mcmu_tf.diagnostics.verdict import Diagnosis
+from mcmu_tf.encoders.profile import warn_of_departures
 from mcmu_tf.errors import DivergedError, InputError
+from mcmu_tf.estimation.offsets import SetOffsets
 from mcmu_tf.evaluation import Evaluation
-from mcmu_tf.models.inference import HEAD, compact_examples, run_in_batches
-from mcmu_tf.models.preprocessing import encode_like
+from mcmu_tf.fitted import FittedModel
+from mcmu_tf.models.inference import assemble, predictor_of
+from mcmu_tf.priors import Priors
 from mcmu_tf.problem import Problem
 from mcmu_tf.report.facts import Facts
 from mcmu_tf.report.page import render
@@ -77,6 +79,7 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
         labels: Any = None,
         validation_data: tuple[Any, Any] | None = None,
         test_data: tuple[Any, Any] | None = None,
+        sets_are_drawn: bool = False,
     ) -> Self:
         """Trains on `x`.
 
@@ -87,6 +90,8 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
             labels: the true classes, which only the method "supervised" reads.
             validation_data: a few (x, labels), which help to select and to calibrate.
             test_data: (x, labels) to report on. They have no effect on the model.
+            sets_are_drawn: whether the sets were drawn at random from one pool of each class, so
+                that a class is known to look the same in all of them.
 
         A column that any of these three names, or else one called "label", is never a feature.
         """
@@ -95,7 +100,7 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
         monitor = Monitor(self.verbose, self.log_dir if cluster.is_chief else None)
         checkpoints = Checkpoints(self.checkpoint_dir, cluster, monitor.warn)
         problem, diagnosis, validation, test = self._diagnose(
-            x, set_ids, priors, labels, validation_data, test_data
+            x, set_ids, priors, labels, validation_data, test_data, sets_are_drawn
         )
         harness = Harness(cluster, monitor, checkpoints, test.x if test else None, self.test_epochs)
         try:
@@ -106,20 +111,43 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
             raise
         self._checkpoint_folders = checkpoints.used
 
-        self.model_ = found.chosen.build_model(problem)
-        self.priors_, self.diagnosis_ = problem.stated_priors, diagnosis
-        self.metrics_ = found.summary()
-        head = self.model_.get_layer(HEAD)
-        evaluation = None
+        chosen = found.chosen
+        if found.held_out == "nothing":  # the network exactly as it was trained
+            logits = predictor_of(chosen.build_head(problem))(problem.x)
+        else:
+            chosen, logits = chosen.centred(problem)
+        stated_ids, stated_priors = problem.stated_set_ids, problem.stated_priors
+        offsets = SetOffsets.fit(logits, stated_ids, stated_priors, problem.priors.pi)
+        head, metrics = chosen.build_head(problem), found.summary()
+        model, profile = assemble(problem.encoding, head), problem.encoding.encoder.profile
+        self._fitted = FittedModel(model, stated_priors, metrics, offsets, profile)
+        self.diagnosis_ = diagnosis
+        evaluation, predict = None, self._fitted.predictor
         if test:
-            evaluation = Evaluation.of(run_in_batches(head, test.x), test.labels)
-            self.metrics_ |= evaluation.to_metrics(self.priors_.class_names)
+            evaluation = Evaluation.of(predict(test.x), test.labels)
+            metrics |= evaluation.to_metrics(self.priors_.class_names)
             if self.test_epochs:
-                self.metrics_ |= _by_epoch(found.chosen.trials, test.labels, evaluation.accuracy)
-        self._facts = Facts.gather(problem, diagnosis, found, head, evaluation)
-        self.metrics_["verdict"] = self._facts.level
+                metrics |= _by_epoch(found.chosen.trials, test.labels, evaluation.accuracy)
+        self._facts = Facts.gather(problem, diagnosis, found, predict, evaluation)
+        metrics |= {"verdict": self._facts.level, "verdict_text": self._facts.headline}
         monitor.say("\n".join([*found.reasons, f"Verdict: {self._facts.headline}"]))
+        self._fitted.warn_if_unreliable()
         return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted")
+
+    @property
+    def model_(self) -> keras.Model:
+        return self._fitted.model
+
+    @property
+    def priors_(self) -> Priors:
+        return self._fitted.priors
+
+    @property
+    def metrics_(self) -> dict[str, Any]:
+        return self._fitted.metrics
 
     @property
     def classes_(self) -> np.ndarray:
@@ -133,17 +161,14 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
         Args:
             class_prior: the class proportions of the population that `x` comes from, if not those
                 of the training rows: a vector in the order of `classes_`, or {class: value}.
-            set_ids: each example's set, to sharpen its prediction with that set's priors (Eq. 6).
-            priors: those sets' priors, if they are not the ones given to `fit`.
+            set_ids: each example's set. Its prediction is then moved by an offset that makes the
+                set's training rows add up to its priors.
+            priors: those sets' priors, if they are not the ones given to `fit`. The offsets are
+                then fitted to the rows of `x`.
         """
         check_is_fitted(self)
-        offsets = 0.0 if class_prior is None else class_prior_offset(self.priors_, class_prior)
-        if set_ids is not None or priors is not None:
-            if class_prior is not None:
-                raise InputError("A set's priors replace the class prior. Give one or the other.")
-            x, sets = load_tagged(x, set_ids, "set")
-            offsets = set_offsets(self.priors_, sets, priors, x.source)
-        return scipy.special.softmax(self._logits(x) + offsets, axis=1).astype(np.float32)
+        chunks = self._fitted.probabilities(x, class_prior, set_ids, priors)
+        return np.concatenate([probabilities for _, probabilities in chunks])
 
     def predict(self, x: Any, **adjustments: Any) -> np.ndarray:
         """Each example's most probable class. Takes what `predict_proba` takes."""
@@ -156,10 +181,10 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
         Give it rows that were not trained on, from any sets that `fit`'s priors describe.
         """
         check_is_fitted(self)
-        examples, sets = load_tagged(x, set_ids, "set")
-        ids = match_names(sets, self.priors_.set_names, noun="set", source=examples.source)
+        logits, sets, source = self._fitted.logits(x, set_ids)
+        ids = match_names(sets, self.priors_.set_names, noun="set", source=source)
         judge = Judge(self.priors_, by_proportions=self.metrics_["score"] == "proportions")
-        return judge.gains(self._logits(examples), ids).mean
+        return judge.gains(logits, ids).mean
 
     def report(self) -> str:
         """The report on the last `fit`, as one self-contained HTML page."""
@@ -172,22 +197,30 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
         """Writes the `.keras` file `path`, or else `model.keras` in the folder `path`."""
         check_is_fitted(self)
         settings = {field.name: getattr(self, field.name) for field in dataclasses.fields(Settings)}
-        archive.save(archive.Saved(self.model_, self.priors_, settings, self.metrics_), path)
+        archive.save(self._fitted, settings, path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Opens what `save` wrote, an exported version, or the latest version of a base path."""
-        saved = archive.load(path)
-        classifier = cls(**saved.settings)
-        classifier.model_, classifier.priors_ = saved.model, saved.priors
-        classifier.metrics_ = saved.metrics
+        fitted, settings = archive.load(path)
+        classifier = cls(**settings)
+        classifier._fitted = fitted
+        fitted.warn_if_unreliable()
         return classifier
 
-    def export(self, base_path: str | os.PathLike[str]) -> Path:
-        """Adds the next version to a TF Serving base path, and returns its folder."""
+    def export(
+        self, base_path: str | os.PathLike[str], *, publish_unreliable: bool = False
+    ) -> Path:
+        """Adds the next version to a TF Serving base path, and returns its folder.
+
+        A model with the verdict "poor" does not displace an earlier version, unless
+        `publish_unreliable`. It goes to a folder `unreliable-N`, which a server passes over.
+        """
         check_is_fitted(self)
         with versions.new_version(base_path) as version:
             self.export_into(version.folder)
+            version.may_displace = publish_unreliable or not self._fitted.is_unreliable
+        self._fitted.warn_if_unreliable()
         return version.folder
 
     def discard_checkpoints(self) -> None:
@@ -210,6 +243,7 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
         labels: Any = None,
         validation_data: tuple[Any, Any] | None = None,
         test_data: tuple[Any, Any] | None = None,
+        sets_are_drawn: bool = False,
     ) -> tuple[Problem, Diagnosis, Labelled | None, Labelled | None]:
         """Reads all input, so that no fault in it costs a training run, and runs the check."""
         if not isinstance(self.model, str | keras.Model):
@@ -219,24 +253,22 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
             raise InputError("Give `validation_data` and `test_data` as pairs: (x, labels).")
         problem = Problem.read(x, set_ids, priors, labels, self, [pair[1] for pair in pairs])
         validation, test = _labelled(problem, validation_data), _labelled(problem, test_data)
-        diagnosis = Diagnosis.of(problem)
-        Monitor(self.verbose, None).say("\n".join([*problem.notes, str(diagnosis)]))
+        rng, is_drawn = np.random.default_rng(0), sets_are_drawn or self.method == "supervised"
+        diagnosis = Diagnosis.of(problem.sample_for_check(rng), rng, is_drawn=is_drawn)
+        Monitor(self.verbose, None).say("\n".join([*problem.encoding.notes, str(diagnosis)]))
         return problem, diagnosis, validation, test
-
-    def _logits(self, x: Any) -> np.ndarray:
-        head = self.model_.get_layer(HEAD)
-        chunks = (compact_examples(self.model_, chunk) for chunk in load_chunks(x))
-        return np.concatenate([run_in_batches(head, chunk) for chunk in chunks])
 
 
 def _labelled(problem: Problem, pair: tuple[Any, Any] | None) -> Labelled | None:
     if pair is None:
         return None
     examples, names = load_tagged(*pair, "label", skip_loose=True)
-    if isinstance(examples, ImageFolder):
-        problem.notes.extend(examples.notes)
     labels = match_names(names, problem.priors.class_names, noun="label", source=examples.source)
-    return Labelled(encode_like(problem.preprocessing.encoder, problem.x, examples), labels)
+    x, tally = problem.encoding.encoder.encode(examples)
+    warn_of_departures(problem.encoding.encoder.profile, [tally], examples.source)
+    for note in examples.notes if isinstance(examples, ImageFolder) else ():
+        warnings.warn(note, stacklevel=2)
+    return Labelled(x, labels)
 
 
 def _by_epoch(trials: list[Trial], labels: np.ndarray, final: float) -> dict[str, Any]:

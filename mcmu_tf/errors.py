@@ -18,6 +18,14 @@ class UnavailableError(InputError):
     """A data set could not be downloaded."""
 
 
+class UnreliableModelWarning(UserWarning):
+    """The model's verdict is "poor": nothing shows that it has learned the classes."""
+
+
+class UnusualInputWarning(UserWarning):
+    """Rows to predict are unlike the training rows. The message names the columns."""
+
+
 @contextlib.contextmanager
 def unwritable_explained(folder: str | os.PathLike[str]) -> Iterator[None]:
     try:

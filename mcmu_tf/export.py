@@ -12,9 +12,9 @@ import keras
 import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
+from mcmu_tf.encoders.base import ENCODER_LAYER
+from mcmu_tf.encoders.table_layers import TableFields, input_name
 from mcmu_tf.errors import cause_of
-from mcmu_tf.models.preprocessing import ENCODER
-from mcmu_tf.models.table_layers import TableEncoder, input_name
 
 _SIGNATURE = "serving_default"
 
@@ -50,8 +50,8 @@ def write_metrics(metrics: Mapping[str, Any], folder: Path) -> None:
 
 def _named_inputs(model: keras.Model) -> dict[str, keras.KerasTensor]:
     """The model's inputs, by the names that a request uses."""
-    encoder = model.get_layer(ENCODER)
-    if isinstance(encoder, TableEncoder):
+    encoder = model.get_layer(ENCODER_LAYER)
+    if isinstance(encoder, TableFields):
         return {column.name: model.input[input_name(column)] for column in encoder.columns}
     return {"inputs": model.inputs[0]}
 

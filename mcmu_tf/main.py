@@ -38,6 +38,9 @@ class Job(Drawing):
     output_dir: str | None = option(
         None, "The TF Serving base path; by default saved_models/<name of the data>.", Path
     )
+    publish_unreliable: bool = option(
+        False, "Let a model that should not be relied on displace an earlier version.", bool
+    )
 
 
 def train(job: Job, settings: Settings) -> None:
@@ -62,6 +65,7 @@ def train(job: Job, settings: Settings) -> None:
         classifier.fit(**read(job, settings))
         classifier.export_into(version.folder)
         (version.folder / "flags.cfg").write_text(cli.as_flagfile(job, settings), encoding="utf-8")
+        version.may_displace = job.publish_unreliable or classifier.metrics_["verdict"] != "poor"
     classifier.discard_checkpoints()
     cluster.wait_for_all()
     _summarise(classifier.metrics_, version.folder)
@@ -99,6 +103,12 @@ def _summarise(metrics: dict[str, Any], folder: Path) -> None:
     if "mean_test_accuracy" in metrics:
         print(f"Mean test accuracy over the last epochs: {metrics['mean_test_accuracy']:.2%}")
     print(f"Exported to {folder}; the report is {folder / 'report.html'}")
+    if not folder.name.isdecimal():
+        earlier = versions.latest_version(folder.parent)
+        print(
+            f"This model should not be relied on, so {earlier} stays the version that is served "
+            "and predicted with. To replace it anyway, add --publish_unreliable."
+        )
 
 
 def _print_test_figures(metrics: dict[str, Any]) -> None:

@@ -26,7 +26,7 @@ class Request:
     class_prior: Sequence[str] = option(
         (), "The rows' class proportions, if not as in training: owns=0.6,rents=0.4.", list
     )
-    set_column: str | None = option(None, "Sharpen each row with the priors of the set named here.")
+    set_column: str | None = option(None, "Use the totals of each row's set, named here.")
     priors: str | None = option(None, "Those sets' priors, if not the ones trained with.", Path)
 
 
@@ -46,22 +46,18 @@ def predict(request: Request) -> None:
 def _predictions(request: Request) -> Iterator["pl.DataFrame"]:
     import polars as pl
 
-    from mcmu_tf.classifier import MCMUClassifier
+    from mcmu_tf import archive
     from mcmu_tf.data.images import PATH_COLUMN, ImageFolder
-    from mcmu_tf.data.priors_table import load_priors_table
-    from mcmu_tf.data.sources import load_chunks
 
-    classifier = MCMUClassifier.load(request.model_dir)
-    classes = classifier.priors_.class_names
-    class_prior = _parse_class_prior(request.class_prior)
-    priors = request.priors and load_priors_table(request.priors)
+    fitted, _ = archive.load(request.model_dir)
+    fitted.warn_if_unreliable()
+    classes, class_prior = fitted.priors.class_names, _parse_class_prior(request.class_prior)
     id_column, notes = request.id_column, []
-    for chunk in load_chunks(request.data):
+    for chunk, probabilities in fitted.probabilities(
+        request.data, class_prior, request.set_column or None, request.priors or None
+    ):
         if isinstance(chunk, ImageFolder):
             id_column, notes = id_column or PATH_COLUMN, chunk.notes
-        probabilities = classifier.predict_proba(
-            chunk, class_prior=class_prior, set_ids=request.set_column, priors=priors
-        )
         columns = [pl.Series("prediction", classes).gather(probabilities.argmax(axis=1))]
         columns += [pl.Series(f"p_{c}", p) for c, p in zip(classes, probabilities.T, strict=True)]
         if id_column:

@@ -8,20 +8,27 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 import pyarrow
+import tensorflow as tf
 
 from mcmu_tf import limits
 from mcmu_tf.data.copies import find_copies
 from mcmu_tf.data.digest import digest_of
-from mcmu_tf.data.images import ImageFolder
 from mcmu_tf.data.names import match_names
 from mcmu_tf.data.priors_table import PriorsSource, match_priors
 from mcmu_tf.data.sources import Examples, load_tagged
 from mcmu_tf.data.spool import Compact
 from mcmu_tf.data.survey import Survey
+from mcmu_tf.diagnostics.sample import CheckSample
+from mcmu_tf.encoders.base import Encoding, EncodingRequest
+from mcmu_tf.encoders.contrasts import SetContrasts
+from mcmu_tf.encoders.registry import learn_encoding
 from mcmu_tf.errors import InputError
-from mcmu_tf.models.preprocessing import Preprocessing, learn_preprocessing
+from mcmu_tf.models.networks import is_convolutional
 from mcmu_tf.priors import Priors
 from mcmu_tf.settings import Settings
+
+_MOST_CHECKED_VALUES = 2 * 10**7
+_CHECKED_IMAGE_SIDE = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,8 +36,7 @@ class Problem:
     x: Compact
     set_ids: np.ndarray
     priors: Priors
-    preprocessing: Preprocessing
-    notes: list[str]  # what of the input was not used, and why
+    encoding: Encoding
     # As the user gave them. "supervised" trains on other sets: one for each class.
     stated_set_ids: np.ndarray
     stated_priors: Priors
@@ -55,25 +61,59 @@ class Problem:
         reserved = dict.fromkeys(_label_columns(examples, labels, other_labels), "holds the labels")
         if sets.name:
             reserved[sets.name] = "names the set"
-        preprocessing, compact = learn_preprocessing(examples, ids, settings, reserved)
-        notes = [f"Left out {name!r}: {why}." for name, why in preprocessing.left_out.items()]
-        if isinstance(examples, ImageFolder):
-            notes += examples.notes
-        stated = ids, priors
+        stated_ids, stated_priors = ids, priors
         if settings.method == "supervised":
             if labels is None:
                 raise InputError("The method 'supervised' needs the true `labels`.")
             classes, names = priors.class_names, load_tagged(examples, labels, "label")[1]
             ids = match_names(names, classes, noun="label", source=examples.source)
             priors = Priors.from_set_ids(np.eye(len(classes)), ids, classes, classes)
+        if (settings.columns or settings.drop_columns) and not isinstance(examples, Survey):
+            source = examples.source
+            raise InputError(f"Columns can be chosen only in a table, which {source} is not.")
+        request = EncodingRequest(
+            stated_ids,
+            SetContrasts.of(priors, ids),
+            reserved,
+            settings.columns,
+            settings.drop_columns,
+            settings.image_size,
+            settings.augment,
+            standardise=isinstance(settings.model, str),
+            needs_images=is_convolutional(settings.model),
+        )
+        encoding, compact = learn_encoding(examples, request)
         del examples
         pyarrow.default_memory_pool().release_unused()  # it would keep a table's text for good
-        return cls(compact, ids, priors, preprocessing, notes, *stated)
+        return cls(compact, ids, priors, encoding, stated_ids, stated_priors)
 
     @cached_property
     def sources(self) -> np.ndarray:
         """An id for each row, which copies of one source row share."""
         return find_copies(self.x)
+
+    def sample_for_check(self, rng: np.random.Generator) -> CheckSample:
+        encoding, owners = self.encoding, self.encoding.parts.of_features
+        # A row that is repeated in its set is no fresh draw, and would pass for a shift.
+        rows = np.unique(self.sources * self.priors.num_sets + self.set_ids, return_index=True)[1]
+        rows = np.sort(rng.permutation(rows)[: max(2000, _MOST_CHECKED_VALUES // owners.size)])
+        values = self.x[rows]
+        features = encoding.features(values)
+        if encoding.layout.is_image and min(owners.shape[:2]) >= _CHECKED_IMAGE_SIDE:
+            size = (_CHECKED_IMAGE_SIDE, _CHECKED_IMAGE_SIDE)
+            values = features = tf.image.resize(features, size, "area")
+            owners = tf.image.resize(owners, size, "nearest").numpy()
+        features = np.reshape(features, (len(rows), -1))
+        return CheckSample(
+            features - features.mean(axis=0),
+            np.reshape(values, (len(rows), -1)),
+            owners.ravel(),
+            encoding.parts.names,
+            self.set_ids[rows],
+            self.sources[rows],
+            self.priors,
+            any(bins.follows_priors for bins in encoding.bins),
+        )
 
     @cached_property
     def digest(self) -> str:

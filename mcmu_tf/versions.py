@@ -14,11 +14,13 @@ from mcmu_tf.drafts import flush
 from mcmu_tf.errors import unwritable_explained
 
 _DRAFT_PREFIX = ".unfinished-"
+_WITHHELD_PREFIX = "unreliable-"  # Serving looks only at folders whose names are numbers
 
 
 @dataclasses.dataclass
 class Version:
     folder: Path  # hidden while it is written, and numbered afterwards
+    may_displace: bool = True  # whether a server may switch to it from an earlier version
 
 
 @contextlib.contextmanager
@@ -38,16 +40,17 @@ def new_version(base_path: str | os.PathLike[str]) -> Iterator[Version]:
                 draft.mkdir()
                 version = Version(draft)
                 yield version
-                version.folder = _publish(draft, base)
+                version.folder = _publish(draft, base, version.may_displace)
     finally:
         if is_new:
             with contextlib.suppress(OSError):
                 base.rmdir()
 
 
-def latest_version(base: Path) -> Path | None:
-    numbered = [path for path in base.iterdir() if path.name.isdecimal()]
-    return max(numbered, key=lambda path: int(path.name), default=None)
+def latest_version(base: Path, prefix: str = "") -> Path | None:
+    names = (path.name for path in base.glob(f"{prefix}*"))
+    numbers = [number for name in names if (number := name.removeprefix(prefix)).isdecimal()]
+    return base / f"{prefix}{max(numbers, key=int)}" if numbers else None
 
 
 @contextlib.contextmanager
@@ -71,12 +74,13 @@ def _remove_abandoned_drafts(base: Path) -> None:
             pass
 
 
-def _publish(draft: Path, base: Path) -> Path:
+def _publish(draft: Path, base: Path, may_displace: bool) -> Path:
     for file in filter(Path.is_file, draft.rglob("*")):
         flush(file)
     while True:
-        latest = latest_version(base)
-        target = base / str(int(latest.name) + 1 if latest else 1)
+        prefix = "" if may_displace or not latest_version(base) else _WITHHELD_PREFIX
+        latest = latest_version(base, prefix)
+        target = base / f"{prefix}{int(latest.name.removeprefix(prefix)) + 1 if latest else 1}"
         try:
             return draft.rename(target)
         except OSError:

@@ -154,7 +154,7 @@ def test_damaged_and_newer_files_are_refused(tmp_path):
         MCMUClassifier.load(tmp_path)
 
 
-def test_adjustments_follow_bayes_rule(array_classifier):
+def test_a_class_prior_follows_bayes_rule(array_classifier):
     def normalised(values):
         return values / values.sum(axis=1, keepdims=True)
 
@@ -163,9 +163,6 @@ def test_adjustments_follow_bayes_rule(array_classifier):
     for prior in ([50, 30, 20], {2: 0.2, 0: 0.5, 1: 0.3}):
         expected = normalised(ratio * [5, 3, 2])
         np.testing.assert_allclose(predict(X, class_prior=prior), expected, atol=1e-5)
-    np.testing.assert_allclose(predict(X, set_ids=SETS), normalised(ratio * THETA[SETS]), atol=1e-5)
-    elsewhere = predict(X, set_ids=["new"] * len(X), priors={"new": {0: 5, 1: 3, 2: 2}})
-    np.testing.assert_allclose(elsewhere, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import tensorflow as tf
 from conftest import THETA, blobs
 
 from mcmu_tf import MCMUClassifier
+from mcmu_tf.encoders.layout import Layout
 from mcmu_tf.models.augment import (
     RandomBlemish,
     RandomShift,
@@ -24,7 +25,7 @@ from mcmu_tf.training.muon import Muon, orthogonalised
 
 
 def cnn(shape, width=8, name="cnn", fast=False):
-    return build_network(name, shape, 3, Blocks(0.0, fast), width)
+    return build_network(name, Layout.of_image(shape), 3, Blocks(0.0, fast), width)
 
 
 @pytest.mark.parametrize(("name", "last_side"), [("cnn", 5), ("deep_cnn", 3)])
@@ -66,7 +67,7 @@ def test_winograd_serves_only_small_wide_maps_in_float32_training():
 def test_the_first_layer_whitens_patches_and_is_not_trained(channels):
     noise = np.random.default_rng(0).normal(size=(300, 16, 16, channels))
     images = np.float32(noise + 9 * scipy.ndimage.gaussian_filter(noise, (0, 2, 2, 0)))
-    network = cnn(images.shape[1:])
+    network = cnn(Layout.of_image(images.shape[1:]))
     initialise_cnn(network, images)
     first = network.layers[1]
     outputs = first(images)[:, 1:-1, 1:-1].numpy().reshape(-1, first.filters)
@@ -141,20 +142,20 @@ def test_a_blemish_is_one_rectangle_and_a_slight_change_of_light():
 def test_the_default_never_mirrors():
     images = np.zeros((300, 28, 28, 1), np.float32)
     images[:, 10:18, 3:6] = 1
-    for layer in build_augmentation("auto", images.shape[1:]):
+    for layer in build_augmentation("auto", Layout.of_image(images.shape[1:])):
         images = layer(images, training=True)
     assert not np.any(images[:, :, 14:]) and np.all(np.any(images, axis=(1, 2, 3)))
 
 
 def test_strong_trains_on_every_change_and_answers_from_four_views_in_float32():
     images = np.float32(np.random.default_rng(0).normal(size=(5, 14, 20, 1)))
-    shift, *others = build_augmentation("strong", images.shape[1:])
+    shift, *others = build_augmentation("strong", Layout.of_image(images.shape[1:]))
     assert shift.flip and [type(each) for each in others] == [RandomTurn, RandomBlemish]
-    network = build_network("mlp", images.shape[1:], 3, Blocks(0.0, fast=False), 0)
+    network = build_network("mlp", Layout.of_image(images.shape[1:]), 3, Blocks(0.0, fast=False), 0)
     views = [images, images[:, :, ::-1]]
     views += [scipy.ndimage.shift(view, (0, 1, 1, 0), order=0, mode="nearest") for view in views]
     with precision_policy("mixed_bfloat16"):  # a caller's own
-        averaged = averaged_over_views(network, "strong")
+        averaged = averaged_over_views(network, "strong", Layout.of_image(network.input_shape[1:]))
     expected = np.mean([network(view) for view in views], axis=0)
     np.testing.assert_allclose(averaged(images), expected, atol=1e-5)
 

@@ -64,13 +64,13 @@ def test_shards_a_file_and_a_frame_give_the_same_problem(little_memory, tmp_path
     ROWS.write_csv(tmp_path / "rows.csv")
     expected = read(ROWS)
     assert isinstance(expected.x, Spool) and len(expected.x) == len(ROWS)
-    assert expected.preprocessing.left_out["id"] == "identifies rows"
+    assert expected.encoding.left_out["id"] == "identifies rows"
     for same in (read(tmp_path / "rows.csv"), read(write_shards(tmp_path))):
         assert same.digest == expected.digest
 
 
 def test_a_row_number_is_seen_through_a_sample(little_memory):
-    assert read(ROWS.with_row_index("n")).preprocessing.left_out["n"] == "identifies rows"
+    assert read(ROWS.with_row_index("n")).encoding.left_out["n"] == "identifies rows"
 
 
 def test_partition_folders_name_the_sets(tmp_path):

@@ -8,6 +8,7 @@ from conftest import THETA, blobs
 
 from mcmu_tf import DivergedError, MCMUClassifier, RCMLoss
 from mcmu_tf.data.pipeline import EpochShape, shuffle_in_bags, surrogate_batches
+from mcmu_tf.encoders.layout import Layout
 from mcmu_tf.models.blocks import Blocks
 from mcmu_tf.models.networks import build_network
 from mcmu_tf.problem import Problem
@@ -127,16 +128,17 @@ def test_bags_keep_small_sets_whole_and_cut_large_ones():
 
 
 def test_the_papers_networks_have_their_sizes():
-    mlp = build_network("mlp", (28, 28, 1), 10, STOCK, 0)
+    mlp = build_network("mlp", Layout.of_image((28, 28, 1)), 10, STOCK, 0)
     kernels = [tuple(weight.shape) for weight in mlp.weights if weight.ndim == 2]
     assert kernels == [(784, 300), (300, 300), (300, 300), (300, 300), (300, 10)]
-    resnet = build_network("resnet", (32, 32, 3), 10, STOCK, 0)
+    resnet = build_network("resnet", Layout.of_image((32, 32, 3)), 10, STOCK, 0)
     assert sum(tuple(weight.shape[:2]) == (3, 3) for weight in resnet.weights) + 1 == 20
 
 
 @pytest.mark.parametrize("name", ["cnn", "resnet"])
 def test_the_fast_layers_compute_what_the_stock_ones_do(name):
-    fast, stock = (build_network(name, (16, 16, 3), 4, Blocks(0.0, f), 8) for f in (True, False))
+    layout = Layout.of_image((16, 16, 3))
+    fast, stock = (build_network(name, layout, 4, Blocks(0.0, f), 8) for f in (True, False))
     fast.layers[-1].kernel.assign(
         np.random.default_rng(0).normal(0, 0.1, fast.layers[-1].kernel.shape)
     )

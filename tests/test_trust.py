@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import THETA, blobs
+from scipy.stats import entropy
 
-from mcmu_tf import MCMUClassifier, Priors
+from mcmu_tf import MCMUClassifier, Priors, UnreliableModelWarning
 from mcmu_tf.data.copies import find_copies
 from mcmu_tf.diagnostics.conditioning import Conditioning
 from mcmu_tf.problem import Problem
@@ -186,3 +187,36 @@ def test_a_few_labels_set_the_confidence():
         for few in (None, (known, known_labels))
     )
     assert with_labels["test_nll"] < without["test_nll"] - 0.05
+
+
+def test_the_ceiling_is_the_mutual_information_of_set_and_class():
+    x, sets, _ = blobs(THETA[:3], 2000)
+    ceiling, theta = check(x, sets, THETA[:3]).shift.ceiling, THETA[:3]
+    information = entropy(theta.mean(axis=0)) - entropy(theta, axis=1).mean()
+    assert ceiling.limit == pytest.approx(information, rel=0.03)
+    assert 0.8 * information < ceiling.gain < 1.1 * information and not ceiling.is_exceeded
+
+
+@pytest.mark.parametrize("difference", ["spread", "correlation"])
+def test_a_shift_that_leaves_the_means_alone_is_found(difference):
+    x, sets, _ = blobs(MANY[:8], 500)
+    if difference == "spread":
+        x[:, 3:] *= np.exp(np.random.default_rng(0).normal(size=(8, 2)))[sets]
+    else:
+        x[:, 4] = np.where(sets % 2, x[:, 3], -x[:, 3])
+    diagnosis = check(x, sets, MANY[:8])
+    assert diagnosis.shift.matters_by_ceiling and diagnosis.level == "caution"
+
+
+def test_three_shifted_sets_of_three_classes_are_not_relied_on():
+    x, sets, _ = blobs(THETA[:3], 500)
+    x[:, 4] += 3 * sets
+    with pytest.warns(UnreliableModelWarning, match="may have learned the sets"):
+        metrics = MCMUClassifier(model="linear", folds=1).fit(x, sets, THETA[:3]).metrics_
+    assert (metrics["verdict"], metrics["method"]) == ("poor", "blend")
+
+
+def test_an_untested_assumption_is_good_only_for_drawn_sets():
+    x, sets, _ = blobs(THETA[:3], 500)
+    assert check(x, sets, THETA[:3]).level == "caution"
+    assert check(x, sets, THETA[:3], sets_are_drawn=True).level == "good"

@@ -18,13 +18,16 @@ from mcmu_tf.data.cells import as_text
 from mcmu_tf.data.tables import as_table
 from mcmu_tf.errors import InputError, quoted
 
+_EXACT_ENOUGH = 2**12  # below this, float32 keeps three decimal places
+
 
 @dataclasses.dataclass(frozen=True)
 class Arrays:
     """An array with an example in each row, and any named vectors that came with it."""
 
-    x: np.ndarray
+    x: np.ndarray  # bytes or float32
     source: str
+    unrounded: np.ndarray  # as given, if float32 may have lost digits that matter; else `x`
     vectors: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -59,7 +62,7 @@ def as_names(values: ArrayLike | pl.Series) -> pl.Series:
 def as_arrays(values: ArrayLike, source: str = "the array") -> Arrays:
     """Checks that `values` are finite numbers. Bytes stay bytes; all else becomes float32."""
     try:
-        x = np.asarray(values)
+        x = given = np.asarray(values)
         limits.VALUES.check(math.prod(x.shape[1:]), source)
         with np.errstate(over="ignore"):
             x = x if x.dtype == np.uint8 else x.astype(np.float32, casting="same_kind", copy=False)
@@ -78,7 +81,8 @@ def as_arrays(values: ArrayLike, source: str = "the array") -> Arrays:
                 f"Row {is_finite.argmin()} (counting from 0) of {source} holds NaN or infinity. "
                 "Fill it in, or pass a table, which may have missing values."
             )
-    return Arrays(x, source)
+    is_large = given.itemsize >= 4 and max(x.max(), -float(x.min())) > _EXACT_ENOUGH
+    return Arrays(x, source, given if is_large else x)
 
 
 def read_arrays(path: str | os.PathLike[str]) -> Arrays:

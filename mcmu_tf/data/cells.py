@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import polars as pl
 
 _MISSING = (
@@ -167,3 +168,14 @@ def as_iso(dates: pl.Series) -> pl.Series:
     texts = distinct.dt.to_string("%Y-%m-%dT%H:%M:%S").str.strip_suffix("T00:00:00")
     known = pl.DataFrame({"date": distinct, "text": texts})
     return dates.to_frame("date").join(known, "date", "left", maintain_order="left")["text"]
+
+
+def needs_float64(values: np.ndarray) -> bool:
+    """Whether float32 would merge different values in many rows, as it does ten-digit codes."""
+    distinct, counts = np.unique(values, return_counts=True)
+    rounded = distinct.astype(np.float32)
+    starts = np.flatnonzero(np.r_[True, rounded[1:] != rounded[:-1]])
+    if len(starts) >= len(distinct):
+        return False
+    merged_rows = np.add.reduceat(counts, starts) - np.maximum.reduceat(counts, starts)
+    return bool(merged_rows.max() >= max(5, len(values) / 500))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -15,6 +15,7 @@ from mcmu_tf.data.cells import (
     as_text,
     day_first,
     is_missing,
+    needs_float64,
     to_dates,
     to_numbers,
 )
@@ -41,6 +42,7 @@ class Column:
     true_word: str = ""  # "true" or "yes", for a boolean
     digits: int = 0  # the length of codes such as 007, to restore zeros that were lost
     day_first: bool | None = None
+    needs_float64: bool = False
 
 
 def choose_columns(
@@ -75,6 +77,8 @@ def choose_columns(
         values = _parse(table, column)
         if not kept and (reason := _unfit_values(column, values, np.asarray(set_ids), length)):
             reasons[name] = reason
+        elif column.kind == "number" and needs_float64(values.drop_nulls().to_numpy()):
+            columns.append(replace(column, needs_float64=True))
         else:
             columns.append(column)
     left_out = {name: reasons[name] for name in headers if name in reasons}
@@ -87,7 +91,7 @@ def choose_columns(
 
 
 def parse_columns(table: Table, columns: Sequence[Column]) -> pl.DataFrame:
-    """Numbers as Float32 with NaN for missing; categories and ISO dates as text with ""."""
+    """Numbers as floats with NaN for missing; categories and ISO dates as text with ""."""
     headers = [table.find(column.name) for column in columns]
     if len(set(headers)) < len(headers):
         shared = [c.name for c, h in zip(columns, headers, strict=True) if headers.count(h) > 1]
@@ -96,7 +100,7 @@ def parse_columns(table: Table, columns: Sequence[Column]) -> pl.DataFrame:
     def finished(column: Column) -> pl.Series:
         values = _parse(table, column)
         if column.kind == "number":
-            return values.cast(pl.Float32).fill_null(np.nan)
+            return (values if column.needs_float64 else values.cast(pl.Float32)).fill_null(np.nan)
         return (as_iso(values) if column.kind == "date" else values).fill_null("")
 
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:

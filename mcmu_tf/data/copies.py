@@ -26,6 +26,12 @@ def find_copies(x: Compact) -> np.ndarray:
     return sources
 
 
+def first_in_each_set(x: Compact, set_ids: np.ndarray) -> np.ndarray:
+    """The rows that are not repeats within their set. A repeat is no fresh evidence for a test."""
+    pairs = find_copies(x) * (int(set_ids.max()) + 1) + set_ids
+    return np.unique(pairs, return_index=True)[1]
+
+
 def _hashes(x: np.ndarray) -> np.ndarray:
     flat = np.ascontiguousarray(_flat(x))
     return pl.Series(flat.view(f"S{flat[0].nbytes}").ravel()).hash().to_numpy()

@@ -13,7 +13,8 @@ def refuse_overlap(flag: str, output: str | Path, inputs: Iterable[str | Path | 
     A file among a folder's shards or images would be read with them by the next run.
     """
     target = Path(os.path.realpath(output))
-    taken = {_identity(path): path for path in (target, *target.parents) if path.exists()}
+    taken = {_identity(path) for path in target.parents if path.is_dir()}
+    taken |= {_identity(target)} if target.exists() else set()
     for source in filter(None, inputs):
         for path in _with_links(Path(source)):
             if path.exists() and _identity(path) in taken:

@@ -63,6 +63,13 @@ def load_tagged(
     return examples, names
 
 
+def load_tagged_chunks(x: Any, tags: Any, noun: str) -> Iterator[tuple[Examples, pl.Series]]:
+    """Like `load_tagged`, but a part at a time if `x` is on disk and holds the tags itself."""
+    is_streamed = isinstance(x, str | os.PathLike) and (tags is None or isinstance(tags, str))
+    for chunk in load_chunks(x) if is_streamed else [x]:
+        yield load_tagged(chunk, tags, noun)
+
+
 def _open(x: Any) -> Examples | TableFile | Shards:
     """Tables on disk are not read yet."""
     if isinstance(x, Examples):

@@ -2,6 +2,7 @@
 
 If it holds, a set's mean features are its priors times the class means, up to sampling noise.
 So the set means are regressed on θ, and what is left over is compared with that noise.
+The test in `ceiling.py` looks for the differences that leave the means alone.
 """
 
 import dataclasses
@@ -10,13 +11,11 @@ from typing import Self
 import numpy as np
 import scipy.sparse
 import scipy.special
-import tensorflow as tf
 
-from mcmu_tf.problem import Problem
+from mcmu_tf.diagnostics.ceiling import Ceiling
+from mcmu_tf.diagnostics.sample import CheckSample
 
-_MOST_VALUES = 2 * 10**7
 _MOST_DIRECTIONS = 256
-_IMAGE_SIDE = 8
 _FALSE_ALARMS = 1e-4
 _LEAST_OVERDISPERSION = 1.1  # features are not Gaussian, so a p-value alone is too eager
 _HARMLESS_RATIO = 0.25
@@ -31,7 +30,8 @@ class Shift:
         is_detected: whether the leftover is beyond chance.
         ratio: the leftover beyond noise, over what the class mix explains; free of set size.
         features: (name, overdispersion) of the features that shift, worst first.
-        has_signal: whether any feature's mean follows the priors.
+        has_signal: whether any feature follows the priors.
+        ceiling: the second test, if the sets were large enough for it. The rest is of the means.
     """
 
     is_testable: bool = False
@@ -40,28 +40,47 @@ class Shift:
     ratio: float = 0.0
     features: list[tuple[str, float]] = dataclasses.field(default_factory=list)
     has_signal: bool = True
+    ceiling: Ceiling | None = None
 
     @property
     def matters(self) -> bool:
         """Whether a method that rests on the assumption would learn the sets, not the classes."""
+        return self.matters_in_means or self.matters_by_ceiling
+
+    @property
+    def matters_in_means(self) -> bool:
         return self.is_detected and self.ratio > _HARMLESS_RATIO
 
+    @property
+    def matters_by_ceiling(self) -> bool:
+        ceiling = self.ceiling
+        return bool(ceiling and ceiling.is_exceeded and ceiling.ratio > _HARMLESS_RATIO)
+
     @classmethod
-    def measure(cls, problem: Problem) -> Self:
-        rng = np.random.default_rng(0)
-        features, owners, set_ids = _sample(problem, rng)
+    def measure(cls, sample: CheckSample, rng: np.random.Generator, *, is_drawn: bool) -> Self:
+        """Drawn sets meet the assumption, so they are spared the slower test."""
+        ceiling = None if is_drawn else Ceiling.measure(sample)
+        shift = dataclasses.replace(cls._of_means(sample, rng), ceiling=ceiling)
+        # Without a shift, whatever tells the sets apart tells the classes apart.
+        tells_sets = bool(ceiling and ceiling.has_gain and not ceiling.is_exceeded)
+        is_seen_otherwise = sample.has_telling_bins or (tells_sets and not shift.is_detected)
+        return dataclasses.replace(shift, has_signal=shift.has_signal or is_seen_otherwise)
+
+    @classmethod
+    def _of_means(cls, sample: CheckSample, rng: np.random.Generator) -> Self:
+        features, owners, set_ids = sample.features, sample.part_of_feature, sample.set_ids
         varies = features.std(axis=0) > 1e-6
         if not varies.any():
             return cls(has_signal=False)
         features, owners = features[:, varies], owners[varies]
-        each = _Anova.of(features, set_ids, problem.priors.theta)
+        each = _Anova.of(features, set_ids, sample.priors.theta)
         if each.noise_df < 2:
             return cls()
-        joint = _Anova.of(_whiten(features, rng), set_ids, problem.priors.theta)
+        joint = _Anova.of(_whiten(features, rng), set_ids, sample.priors.theta)
         if joint.leftover_df < 1:
             return cls(has_signal=_has_signal(each, joint, beyond_shift=False))
         overdispersion = float(joint.leftover.sum() / joint.noise.sum())
-        shifting = each.shifting_parts(owners, problem.preprocessing.parts.names)
+        shifting = each.shifting_parts(owners, sample.part_names)
         is_detected = bool(shifting) or (
             overdispersion > _LEAST_OVERDISPERSION and joint.chance_of_leftover() < _FALSE_ALARMS
         )
@@ -138,24 +157,6 @@ def _has_signal(each: _Anova, joint: _Anova, *, beyond_shift: bool) -> bool:
 
 def _chance(f: float, df: float, noise_df: float) -> float:
     return float(scipy.special.fdtrc(df, noise_df, f))
-
-
-def _sample(
-    problem: Problem, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Centred feature vectors, the part that each feature belongs to, and the rows' sets."""
-    owners = problem.preprocessing.parts.of_features
-    # A row that is repeated in its set is no fresh draw, and would pass for a shift.
-    pairs = problem.sources * problem.priors.num_sets + problem.set_ids
-    rows = np.unique(pairs, return_index=True)[1]
-    rows = np.sort(rng.permutation(rows)[: max(2000, _MOST_VALUES // owners.size)])
-    features = problem.preprocessing.features(problem.x[rows])
-    if owners.ndim == 3 and min(owners.shape[:2]) >= _IMAGE_SIDE:
-        size = (_IMAGE_SIDE, _IMAGE_SIDE)
-        features = tf.image.resize(features, size, "area")
-        owners = tf.image.resize(owners, size, "nearest").numpy()
-    features = np.reshape(features, (len(rows), -1))
-    return features - features.mean(axis=0), owners.ravel(), problem.set_ids[rows]
 
 
 def _whiten(centred: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -4,11 +4,14 @@ import dataclasses
 import textwrap
 from typing import Literal, Self
 
+import numpy as np
+
+from mcmu_tf.diagnostics.ceiling import Ceiling
 from mcmu_tf.diagnostics.conditioning import Conditioning
+from mcmu_tf.diagnostics.sample import CheckSample
 from mcmu_tf.diagnostics.shift import Shift
 from mcmu_tf.errors import quoted
 from mcmu_tf.priors import Priors
-from mcmu_tf.problem import Problem
 
 _TOO_FEW_ROWS = 5
 _FEW_ROWS = 30
@@ -25,14 +28,21 @@ class Diagnosis:
     shift: Shift
 
     @classmethod
-    def of(cls, problem: Problem) -> Self:
-        conditioning, shift = Conditioning.measure(problem.priors), Shift.measure(problem)
+    def of(cls, sample: CheckSample, rng: np.random.Generator, *, is_drawn: bool) -> Self:
+        """`is_drawn` says that a class is known to look the same in every set."""
+        priors, shift = sample.priors, Shift.measure(sample, rng, is_drawn=is_drawn)
+        conditioning = Conditioning.measure(priors)
         findings = [
-            _describe_priors(problem.priors, conditioning),
+            _describe_priors(priors, conditioning),
             _describe_pairs(conditioning),
-            _describe_shift(problem.priors, shift),
+            *(
+                [_describe_ceiling(shift.ceiling, shift.matters_by_ceiling)]
+                if shift.ceiling
+                else []
+            ),
+            _describe_shift(priors, shift),
         ]
-        return cls(*_judge(conditioning, shift), findings, conditioning, shift)
+        return cls(*_judge(conditioning, shift, is_drawn), findings, conditioning, shift)
 
     def __str__(self) -> str:
         lines = [
@@ -43,21 +53,23 @@ class Diagnosis:
 
 
 def _judge(
-    conditioning: Conditioning, shift: Shift
+    conditioning: Conditioning, shift: Shift, is_drawn: bool
 ) -> tuple[Literal["good", "caution", "poor"], str]:
     first, second, rows = conditioning.hardest_pairs[0]
     if rows < _TOO_FEW_ROWS:
         return "poor", f"Hardly learnable: the sets say too little of {first!r} against {second!r}."
     if not shift.has_signal:
-        return "poor", "Probably not learnable: no feature's average clearly follows the priors."
+        return "poor", "Probably not learnable: no feature clearly follows the priors."
     if shift.matters:
         return "caution", "Learnable with care: the sets differ by more than their class mix."
     if rows < _FEW_ROWS:
         return "caution", f"Learnable, but {first!r} and {second!r} may be confused."
     if conditioning.weakest_rows < _FEW_ROWS:
         return "caution", "Learnable if the classes form distinct groups: the priors are too alike."
-    if not shift.is_testable:
-        return "good", "Learnable, if a class looks the same in every set, which is untested."
+    if not (shift.is_testable or is_drawn):
+        return "caution", (
+            "Learnable if a class looks the same in every set, which these sets cannot confirm."
+        )
     return "good", "Learnable: the sets differ mainly by their class mix."
 
 
@@ -85,22 +97,35 @@ def _describe_pairs(conditioning: Conditioning) -> str:
     return text + "".join(f"; then {a!r} and {b!r} ({n:,.0f})" for a, b, n in others) + "."
 
 
+def _describe_ceiling(ceiling: Ceiling, matters: bool) -> str:
+    text = (
+        f"The features tell a row's set with a gain of {max(ceiling.gain, 0):.2f} nats. Its class "
+        f"could give at most {ceiling.limit:.2f}"
+    )
+    if not matters:
+        return f"{text}, and could account for most or all of that gain."
+    return (
+        f"{text}, and accounts for at most {max(ceiling.class_gain, 0):.2f} of that gain. So the "
+        "sets differ by more than their class mix, and a model may learn the set instead."
+    )
+
+
 def _describe_shift(priors: Priors, shift: Shift) -> str:
     if not shift.is_testable:
         is_square = (priors.sizes > 0).sum() == priors.num_classes
         cause = "as many sets as classes (m = k)" if is_square else "so little variation in a set"
         return (
-            f"Whether the sets differ by more than their class mix cannot be tested: with {cause}, "
-            "there is nothing left to test with."
+            f"With {cause}, any difference between the sets' averages could be put down to their "
+            "class mix, so the averages cannot be tested."
         )
     measure = f"overdispersion {shift.overdispersion:,.1f}, where 1 is chance"
     if not shift.is_detected:
-        return f"No sign that the sets differ by more than their class mix ({measure})."
+        return f"No sign that the sets' averages differ by more than their class mix ({measure})."
     names = quoted((name for name, _ in shift.features), most=5)
     where = f", most of all in {names}" if names else ""
     effect = (
         "CCM and RCM assume otherwise, and may learn the set instead of the class."
-        if shift.matters
+        if shift.matters_in_means
         else "That is small enough to do little harm."
     )
     return (

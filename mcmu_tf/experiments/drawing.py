@@ -28,14 +28,14 @@ class Drawing:
 
         from mcmu_tf import limits
         from mcmu_tf.data.labelled import load_labelled
+        from mcmu_tf.encoders.image_layers import FitImages
         from mcmu_tf.experiments.matrices import draw_sets, part_of_each_set, prior_matrix
         from mcmu_tf.experiments.noise import blurred, disordered
-        from mcmu_tf.models.image_layers import ImageEncoder
         from mcmu_tf.priors import Priors
 
         if self.set_share > 1:
             raise InputError(f"--set_share is a share, at most 1: {self.set_share}")
-        resize = ImageEncoder((settings.image_size, settings.image_size, 3))
+        resize = FitImages((settings.image_size, settings.image_size, 3))
         data = load_labelled(self.dataset, lambda image: resize.call(image[None])[0])
         classes, rng = np.array(data.class_names), np.random.default_rng(settings.seed)
         num_sets = self.num_sets or len(classes)
@@ -53,6 +53,7 @@ class Drawing:
 
         priors = Priors.from_set_ids(theta, set_ids, class_names=data.class_names)
         problem = {"x": data.x_train[rows], "set_ids": set_ids, "priors": priors}
+        problem["sets_are_drawn"] = True
         if settings.method == "supervised":
             problem["labels"] = classes[data.y_train[rows]]
         return problem | {"test_data": (data.x_test, classes[data.y_test])}

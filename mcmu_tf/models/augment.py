@@ -3,6 +3,7 @@
 import keras
 import tensorflow as tf
 
+from mcmu_tf.encoders.layout import Layout
 from mcmu_tf.models.noise import PooledGaussianNoise
 
 _NOISE = 0.15  # in standard deviations of a feature
@@ -21,27 +22,21 @@ _CHANGES: dict[str, set[str]] = {
 }
 
 
-def can_shift(shape: tuple[int, ...]) -> bool:
-    """Whether examples of this shape are images that still show the same when moved a pixel."""
-    return len(shape) == 3 and min(shape[:2]) >= 14
-
-
-def changes_of(name: str, shape: tuple[int, ...]) -> set[str]:
-    """Those of the name's changes that examples of this shape can take."""
-    if can_shift(shape):
+def changes_of(name: str, layout: Layout) -> set[str]:
+    """Those of the name's changes that these features can take."""
+    if layout.can_shift:
         return _CHANGES[name]
-    return _CHANGES[name] & {"mirror", "blemish"} if len(shape) == 3 else set()
+    return _CHANGES[name] & {"mirror", "blemish"} if layout.is_image else set()
 
 
-def build_augmentation(name: str, shape: tuple[int, ...]) -> list[keras.Layer]:
+def build_augmentation(name: str, layout: Layout) -> list[keras.Layer]:
     """Images are shifted, and changed further as `name` says. All else gets noise."""
     if name == "none":
         return []
-    changes = changes_of(name, shape)
-    if not (can_shift(shape) or changes):
+    changes = changes_of(name, layout)
+    if not (layout.can_shift or changes):
         return [PooledGaussianNoise(_NOISE)]
-    pixels = round(min(shape[:2]) / 20) if can_shift(shape) else 0
-    steps: list[keras.Layer] = [RandomShift(pixels, flip="mirror" in changes)]
+    steps: list[keras.Layer] = [RandomShift(layout.shift_pixels, flip="mirror" in changes)]
     if "turn" in changes:
         steps.append(RandomTurn())
     if "blemish" in changes:
@@ -49,13 +44,12 @@ def build_augmentation(name: str, shape: tuple[int, ...]) -> list[keras.Layer]:
     return steps
 
 
-def averaged_over_views(network: keras.Model, name: str) -> keras.Model:
+def averaged_over_views(network: keras.Model, name: str, layout: Layout) -> keras.Model:
     """A network trained on mirrored images predicts better from several views of each."""
-    shape = network.inputs[0].shape[1:]
-    changes = changes_of(name, shape)
+    changes = changes_of(name, layout)
     if "mirror" not in changes:
         return network
-    images = keras.Input(shape)
+    images = keras.Input(layout.shape)
     views = [images, keras.ops.flip(images, axis=2)]
     if "offset" in changes:
         # One pixel down and right, a network with strides sees an image anew.

@@ -1,55 +1,74 @@
 """The finished model: preprocessing, and a weighted sum of networks, in one graph."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from mcmu_tf.data.sources import Examples
 from mcmu_tf.data.spool import Compact
+from mcmu_tf.encoders.base import Encoding
 from mcmu_tf.losses.base import log_probabilities
-from mcmu_tf.models.preprocessing import ENCODER, Preprocessing, encode_like
 
+#: The name of the layer, in a finished model, that turns compact examples into logits.
 HEAD = "mcmu_head"
+#: From compact examples to their logits.
+Predictor: TypeAlias = Callable[[Compact], np.ndarray]
 
 _VALUES_IN_A_BATCH = 2**17  # so that a batch's activations stay in the cache
 
 
-def assemble(
-    preprocessing: Preprocessing,
+def apply_network(network: keras.Model, features: Any, compact: Any) -> Any:
+    """A network with bins also looks at the compact examples."""
+    takes_both = isinstance(network, keras.Function) and len(network.inputs) == 2
+    return network([features, compact] if takes_both else features)
+
+
+def build_head(
+    encoding: Encoding,
     networks: Sequence[keras.Model],
     weights: Sequence[float],
+    bias: np.ndarray,
     *,
     returns_logits: bool,
 ) -> keras.Model:
-    """Raw inputs → probabilities, through the layers ENCODER and HEAD, which gives logits."""
-    encoded = preprocessing.encoder(preprocessing.inputs)
-    compact = keras.Input(encoded.shape[1:], dtype=encoded.dtype)
-    features = preprocessing.features(compact)
+    """Compact examples → the weighted sum of the networks' logits, plus `bias`."""
+    compact = keras.Input(encoding.encoder.shape, dtype=encoding.encoder.dtype)
+    features = encoding.features(compact)
     terms = []
     for index, (network, weight) in enumerate(zip(networks, weights, strict=True)):
         network.name = f"network_{index}"
-        logits = network(features) if returns_logits else AsLogits()(network(features))
+        outputs = apply_network(network, features, compact)
+        logits = outputs if returns_logits else AsLogits()(outputs)
         terms.append(keras.layers.Rescaling(weight, dtype="float32")(logits))
-    head = keras.Model(compact, sum(terms[1:], terms[0]), name=HEAD)
-    probabilities = keras.layers.Softmax(dtype="float32", name="mcmu_softmax")(head(encoded))
-    return keras.Model(preprocessing.inputs, probabilities, name="mcmu")
+    logits = keras.layers.Rescaling(1.0, bias.tolist(), dtype="float32")(sum(terms[1:], terms[0]))
+    return keras.Model(compact, logits, name=HEAD)
 
 
-def compact_examples(model: keras.Model, examples: Examples) -> Compact:
-    """What an assembled model's head takes."""
-    return encode_like(model.get_layer(ENCODER), model.get_layer(HEAD).inputs[0], examples)
+def assemble(encoding: Encoding, head: keras.Model) -> keras.Model:
+    """Raw inputs → probabilities."""
+    logits = head(encoding.encoder.layer(encoding.inputs))
+    probabilities = keras.layers.Softmax(dtype="float32", name="mcmu_softmax")(logits)
+    return keras.Model(encoding.inputs, probabilities, name="mcmu")
 
 
-def run_in_batches(model: keras.Model, x: Compact) -> np.ndarray:
-    return np.concatenate([model.predict_on_batch(batch) for batch in in_batches(x)])
+def in_batches(function: Callable, shape: tuple[int, ...], dtype: str) -> Predictor:
+    """Compiles a function of compact examples once, to run on any number of them."""
+    spec = tf.TensorSpec([None, *shape], dtype)
+    compiled = tf.function(function, autograph=False).get_concrete_function(spec)
+    size = int(np.clip(_VALUES_IN_A_BATCH // math.prod(shape), 32, 8192))
+
+    def run(x: Compact) -> np.ndarray:
+        starts = range(0, len(x), size)
+        return np.concatenate([compiled(tf.constant(x[i : i + size])) for i in starts])
+
+    return run
 
 
-def in_batches(x: Compact) -> Iterator[np.ndarray]:
-    size = int(np.clip(_VALUES_IN_A_BATCH // x[0].size, 32, 8192))
-    return (x[start : start + size] for start in range(0, len(x), size))
+def predictor_of(head: keras.Model) -> Predictor:
+    return in_batches(lambda x: head(x), head.inputs[0].shape[1:], head.inputs[0].dtype)
 
 
 @keras.saving.register_keras_serializable("mcmu_tf")

@@ -5,6 +5,7 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
+from mcmu_tf.encoders.layout import Layout
 from mcmu_tf.errors import InputError, cause_of
 from mcmu_tf.models.blocks import Blocks
 from mcmu_tf.models.cnn import CNNS, cnn_body
@@ -15,12 +16,12 @@ def is_convolutional(model: str | keras.Model) -> bool:
 
 
 def build_network(
-    name: str, shape: tuple[int, ...], num_classes: int, blocks: Blocks, width: int
+    name: str, layout: Layout, num_classes: int, blocks: Blocks, width: int
 ) -> keras.Model:
     """Builds a network under the global precision policy. Only `CNNS` have a `width`."""
-    if is_convolutional(name) and len(shape) != 3:
+    if is_convolutional(name) and not layout.is_image:
         raise InputError(f"The model {name!r} needs images. Use 'auto', 'linear' or 'mlp'.")
-    x = inputs = keras.Input(shape)
+    x = inputs = keras.Input(layout.shape)
     if name == "resnet":
         x = _resnet20(x, blocks)
     elif name in CNNS:

@@ -3,21 +3,19 @@
 import dataclasses
 from typing import Self
 
-import keras
 import numpy as np
 import scipy.special
 
 from mcmu_tf.diagnostics.verdict import Diagnosis
 from mcmu_tf.evaluation import Evaluation
-from mcmu_tf.models.inference import run_in_batches
+from mcmu_tf.models.inference import Predictor
 from mcmu_tf.priors import Priors
 from mcmu_tf.problem import Problem
-from mcmu_tf.selection.search import Search
+from mcmu_tf.selection.search import CLEAR_LEAD, Search
 from mcmu_tf.selection.trial import Curve
 
 _SAMPLE_VALUES = 200_000
 _CONFIDENCE_BINS = 20
-_CLEAR_LEAD = 2.0  # standard errors
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,13 +56,13 @@ class Facts:
         problem: Problem,
         diagnosis: Diagnosis,
         search: Search,
-        head: keras.Model,
+        predict: Predictor,
         evaluation: Evaluation | None,
     ) -> Self:
         rng, chosen = np.random.default_rng(0), search.chosen
         size = int(np.clip(_SAMPLE_VALUES // problem.x[0].size, 100, 2000))
         sample = problem.x[rng.permutation(len(problem.x))[:size]]
-        logits = chosen.logits if len(chosen.logits) else run_in_batches(head, sample)
+        logits = chosen.logits if len(chosen.logits) else predict(sample)
         top = scipy.special.softmax(logits, axis=1).max(axis=1)
         priors, held_out_sets = problem.stated_priors, problem.stated_set_ids[search.held_out_rows]
         trials = sorted(search.trials, key=lambda trial: trial not in chosen.trials)
@@ -74,7 +72,7 @@ class Facts:
             headline=headline,
             findings=diagnosis.findings,
             reasons=search.reasons,
-            notes=problem.notes,
+            notes=list(problem.encoding.notes),
             priors=priors,
             curves={trial.recipe.name: trial.curve for trial in trials},
             num_chosen=len(chosen.trials),
@@ -82,7 +80,7 @@ class Facts:
             predicted=_mean_by_set(chosen.logits, held_out_sets, priors.num_sets),
             held_out_sizes=np.bincount(held_out_sets, minlength=priors.num_sets),
             confidence=np.histogram(top, _CONFIDENCE_BINS, (0, 1))[0] / len(top),
-            importance=_importance(problem, head, sample, rng),
+            importance=_importance(problem, predict, sample, rng),
             evaluation=evaluation,
         )
 
@@ -90,15 +88,27 @@ class Facts:
 def _verdict(diagnosis: Diagnosis, search: Search) -> tuple[str, str]:
     """The check's verdict, in the light of training."""
     gains, unseen = search.chosen.gains, f"held-out {search.held_out}"
-    if gains and gains.lead() < _CLEAR_LEAD:
+    if gains and gains.lead() < CLEAR_LEAD:
         return "poor", (
             f"Do not rely on this model: on {unseen} it did not clearly beat always answering "
             "the overall class proportions."
         )
     if not search.is_validated:
         cause = "there are too few sets to hold any out" if gains else "nothing was held out"
-        level = "poor" if diagnosis.level == "poor" else "caution"
-        return level, f"Not validated, because {cause}. {diagnosis.headline}"
+        is_doubtful = diagnosis.level == "poor" or diagnosis.shift.matters
+        if is_doubtful and not search.is_confirmed_by_labels:
+            doubt = (
+                "The sets differ by more than their class mix, so it may have learned the sets."
+                if diagnosis.shift.matters
+                else diagnosis.headline
+            )
+            return "poor", f"Do not rely on this model. Not validated, because {cause}. {doubt}"
+        if search.is_confirmed_by_labels:
+            return (
+                "caution",
+                f"{diagnosis.headline} The model beats a blind guess on labelled rows.",
+            )
+        return "caution", f"Not validated, because {cause}. {diagnosis.headline}"
     if diagnosis.level == "poor":
         return (
             "caution",
@@ -115,12 +125,12 @@ def _mean_by_set(logits: np.ndarray, set_ids: np.ndarray, num_sets: int) -> np.n
 
 
 def _importance(
-    problem: Problem, head: keras.Model, sample: np.ndarray, rng: np.random.Generator
+    problem: Problem, predict: Predictor, sample: np.ndarray, rng: np.random.Generator
 ) -> list[tuple[str, float]]:
     def probabilities(x: np.ndarray) -> np.ndarray:
-        return scipy.special.softmax(run_in_batches(head, x), axis=1)
+        return scipy.special.softmax(predict(x), axis=1)
 
-    parts = problem.preprocessing.parts
+    parts = problem.encoding.parts
     original, shuffled = probabilities(sample), rng.permutation(sample)
     moved = []
     for index, name in enumerate(parts.names):

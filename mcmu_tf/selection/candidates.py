@@ -9,7 +9,6 @@ import numpy as np
 
 from mcmu_tf.diagnostics.shift import Shift
 from mcmu_tf.errors import InputError
-from mcmu_tf.models.augment import can_shift
 from mcmu_tf.models.cnn import CNNS
 from mcmu_tf.models.networks import is_convolutional
 from mcmu_tf.priors import Priors
@@ -49,7 +48,7 @@ def candidates(problem: Problem, settings: Settings, shift: Shift) -> list[Recip
     if settings.folds == 0:
         models = models[-1:]
     # Without shifts, a row is memorised within a few visits, so CCM has to be left behind.
-    has_views = can_shift(problem.preprocessing.shape) and settings.augment != "none"
+    has_views = problem.encoding.layout.can_shift and settings.augment != "none"
     by_rows = "guided_ccm" if has_views and isinstance(settings.model, str) else "projected_rcm"
     if settings.method != "auto":
         pairs = [(settings.method, model) for model in models]
@@ -77,23 +76,23 @@ def short_then_long(
 
 def default_folds(problem: Problem, recipes: list[Recipe]) -> int:
     is_light = all(recipe.model in ("linear", "small_mlp") for recipe in recipes)
-    size = len(problem.x) * max(math.prod(problem.preprocessing.shape), 256)
+    size = len(problem.x) * max(math.prod(problem.encoding.layout.shape), 256)
     return 5 if is_light and size <= _CHEAP else 1
 
 
 def _models(problem: Problem, model: str | keras.Model) -> list[Any]:
-    shape = problem.preprocessing.shape
+    layout = problem.encoding.layout
     if model == "paper":
-        return ["resnet" if shape[2:] == (3,) else "mlp"]
+        return ["resnet" if layout.shape[2:] == (3,) else "mlp"]
     if model == "auto":
-        return ["cnn"] if can_shift(shape) else ["linear", "small_mlp"]
+        return ["cnn"] if layout.can_shift else ["linear", "small_mlp"]
     return [model]
 
 
 def _recipe(problem: Problem, settings: Settings, method: str, model: str | keras.Model) -> Recipe:
     num_rows, is_own = len(problem.x), not isinstance(model, str)
     matches_proportions = loss_class(method).needs_bags
-    if can_shift(problem.preprocessing.shape):
+    if problem.encoding.layout.can_shift:
         pace = _IMAGE_BAGS if matches_proportions else _IMAGES
     elif model == "linear":
         pace = _LINEAR_BAGS if matches_proportions else _LINEAR

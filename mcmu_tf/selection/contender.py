@@ -8,12 +8,14 @@ import numpy as np
 import scipy.special
 
 from mcmu_tf.data.spool import Compact
-from mcmu_tf.models.inference import HEAD, assemble, run_in_batches
+from mcmu_tf.estimation.solver import solve_bias
+from mcmu_tf.models.inference import build_head, predictor_of
 from mcmu_tf.problem import Problem
 from mcmu_tf.selection.scores import Gains, Judge, label_gains, maximise_over_scale
 from mcmu_tf.selection.trial import Trial
 
 _LEAST_SHARE = 0.1
+_ROWS_FOR_A_BIAS = 5000
 _SCALE_DOUBT = 0.35  # how far off, as a log, a scale found without labels tends to be
 
 
@@ -27,13 +29,14 @@ class Labelled:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Contender:
-    """The logits are the trials' mean logits times `weights`, summed.
+    """The logits are the trials' mean logits times `weights`, summed, plus `bias`.
 
     `gains` is None if no row was held out.
     """
 
     trials: list[Trial]
     weights: np.ndarray
+    bias: np.ndarray | float = 0.0
     gains: Gains | None = None
 
     @classmethod
@@ -68,27 +71,40 @@ class Contender:
     @property
     def logits(self) -> np.ndarray:
         """Of the held-out rows."""
-        return np.tensordot(self.weights, [trial.logits for trial in self.trials], axes=1)
+        return np.tensordot(self.weights, [t.logits for t in self.trials], axes=1) + self.bias
 
-    def build_model(self, problem: Problem) -> keras.Model:
+    def build_head(self, problem: Problem) -> keras.Model:
+        """Compact examples → logits."""
         folds, is_ours = len(self.trials[0].networks), isinstance(self.trials[0].recipe.model, str)
         weights = np.repeat(self.weights / folds, folds).tolist()
-        return assemble(problem.preprocessing, self.networks, weights, returns_logits=is_ours)
+        bias = np.broadcast_to(self.bias, problem.priors.num_classes)
+        return build_head(problem.encoding, self.networks, weights, bias, returns_logits=is_ours)
+
+    def centred(self, problem: Problem) -> tuple[Self, np.ndarray]:
+        """With a bias that makes the training rows' mean prediction π; and those rows' logits."""
+        logits = predictor_of(self.build_head(problem))(problem.x)
+        change = solve_bias(logits, problem.priors.pi)
+        logits += change
+        return dataclasses.replace(self, bias=self.bias + change), logits
 
     def recalibrated(self, problem: Problem, labelled: Labelled) -> tuple[Self, Gains]:
         """Moves the scale as far as the number of labels warrants, and scores by them."""
-        logits = run_in_batches(self.build_model(problem).get_layer(HEAD), labelled.x)
+        predict, pi = predictor_of(self.build_head(problem)), problem.priors.pi
+        rows = np.random.default_rng(0).permutation(len(problem.x))[:_ROWS_FOR_A_BIAS]
+        logits, unlabelled = predict(labelled.x), predict(problem.x[rows])
 
         def gains(factor: float) -> Gains:
-            return label_gains(factor * logits, labelled.labels, problem.priors.pi)
+            scaled = factor * logits + solve_bias(factor * unlabelled, pi)
+            return label_gains(scaled, labelled.labels, pi)
 
         factor = maximise_over_scale(
             lambda factor: gains(factor).values.sum() - (np.log(factor) / _SCALE_DOUBT) ** 2 / 2
         )
-        return dataclasses.replace(self, weights=self.weights * factor), gains(factor)
+        bias = factor * self.bias + solve_bias(factor * unlabelled, pi)
+        return dataclasses.replace(self, weights=self.weights * factor, bias=bias), gains(factor)
 
     def _calibrated(self, judge: Judge, held_out_sets: np.ndarray) -> Self:
         if not len(held_out_sets):
             return self
-        scale, gains = judge.best_scale(self.logits, held_out_sets)
-        return dataclasses.replace(self, weights=self.weights * scale, gains=gains)
+        scale, bias, gains = judge.calibrate(self.logits, held_out_sets)
+        return dataclasses.replace(self, weights=self.weights * scale, bias=bias, gains=gains)

@@ -9,6 +9,7 @@ import scipy.optimize
 import scipy.special
 import tensorflow as tf
 
+from mcmu_tf.estimation.solver import solve_bias
 from mcmu_tf.losses.ccm import set_evidence
 from mcmu_tf.losses.proportion import proportion_gap
 from mcmu_tf.losses.rcm import posterior
@@ -64,6 +65,22 @@ class Judge:
         score = self._scorer(set_ids)
         scale = maximise_over_scale(lambda scale: score(scale * logits).mean)
         return scale, score(scale * logits)
+
+    def calibrate(self, logits: np.ndarray, set_ids: np.ndarray) -> tuple[float, np.ndarray, Gains]:
+        """Like `best_scale`, with a bias that keeps the mean prediction at the rows' class mix."""
+        score = self._scorer(set_ids)
+        mix = (
+            np.bincount(set_ids, minlength=self.priors.num_sets) @ self.priors.theta / len(set_ids)
+        )
+
+        def gains(scale: float) -> Gains:
+            return score(scale * logits + solve_bias(scale * logits, mix))
+
+        scale = maximise_over_scale(lambda scale: gains(scale).mean)
+        # The bias alone would beat π on a few sets, so the blind guess is told their mix too.
+        best, blind = gains(scale), gains(0.0)
+        lead = Gains(best.values - blind.values, best.units)
+        return scale, solve_bias(scale * logits, mix), lead
 
     def _scorer(self, set_ids: np.ndarray) -> Callable[[np.ndarray], Gains]:
         priors = self.priors

@@ -17,6 +17,7 @@ from mcmu_tf.settings import Settings
 from mcmu_tf.training.recipe import loss_class
 
 _LABEL_NOISE = 1.5  # standard errors
+CLEAR_LEAD = 2.0  # standard errors, over a blind guess
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Search:
     held_out: str  # "sets", "rows" or "nothing"
     held_out_rows: np.ndarray
     is_validated: bool
+    is_confirmed_by_labels: bool
     reasons: list[str]
 
     def summary(self) -> dict[str, Any]:
@@ -80,17 +82,18 @@ def search(
     if is_validated:
         chosen = contenders[_first_unbeaten([each.gains for each in contenders], judge.noise)]
     reasons = [_explain_method(settings, shift), _explain_scores(contenders, held_out)]
+    is_confirmed = False
     if labelled is not None:
         contenders.sort(key=lambda each: each is not chosen)
         retuned, gains = zip(*(c.recalibrated(problem, labelled) for c in contenders), strict=True)
         winner = _first_unbeaten(gains, _LABEL_NOISE)
         chosen, effect = retuned[winner], "overruled" if winner else "confirmed"
+        is_confirmed = gains[winner].lead() > CLEAR_LEAD
         reasons.append(
             f"The {len(labelled.x):,} labelled rows {effect} that choice, and set its confidence."
         )
-    return Search(
-        trials, chosen, judge, held_out, rows, is_validated, [_explain_choice(chosen), *reasons]
-    )
+    reasons.insert(0, _explain_choice(chosen))
+    return Search(trials, chosen, judge, held_out, rows, is_validated, is_confirmed, reasons)
 
 
 def _contenders(trials: list[Trial], judge: Judge, held_out_sets: np.ndarray) -> list[Contender]:

@@ -90,7 +90,12 @@ class _Training:
         self.trainer = Trainer(problem, recipe, rows_per_epoch, seed, harness.cluster)
         seeds = np.random.default_rng(seed).integers(2**31, size=len(folds)).tolist()
         self.runs = [self.trainer.start(f.train, s) for f, s in zip(folds, seeds, strict=True)]
-        self.name = f".checkpoint-{recipe.name}-{self._digest(seed)}"
+        self.name = self._checkpoint_name(seed, judge.by_proportions)
+        # With nothing held out the kind of score is never used, so a checkpoint of either will do.
+        is_scored = any(len(fold.held_out) for fold in folds)
+        self.other_name = (
+            None if is_scored else self._checkpoint_name(seed, not judge.by_proportions)
+        )
         self.stopper, self.epochs_to_check = Stopper(), check_epochs(recipe.epochs)
         self.checks: list[tuple[int, float, float | None]] = []  # epoch, loss, score
         self.glimpses: list[Glimpse] = []
@@ -98,7 +103,10 @@ class _Training:
 
     def resume(self) -> None:
         self.harness.cluster.check_same(self.name)
-        if (state := self.harness.checkpoints.load(self.name)) is None:
+        state = self.harness.checkpoints.load(self.name)
+        if state is None and self.other_name:
+            state = self.harness.checkpoints.load(self.other_name)
+        if state is None:
             return
         self.epoch, self.is_over, self.checks = state["epoch"], state["is_over"], state["checks"]
         self.stopper = Stopper.from_state(state["stopper"])
@@ -175,21 +183,23 @@ class _Training:
             "runs": [] if self.is_over else [self.trainer.snapshot(run) for run in self.runs],
         }
 
-    def _digest(self, seed: int) -> str:
-        """Of all that the result depends on."""
+    def _checkpoint_name(self, seed: int, by_proportions: bool) -> str:
+        """It holds a digest of all that the result depends on."""
         harness, weights = self.harness, self.trainer.weights(self.runs[-1])
         facts = {
             "data": self.problem.digest,
             "recipe": self.recipe.description(),
             "seed": int(seed),
             "shapes": [weight.shape for weight in weights],
-            "by_proportions": bool(self.judge.by_proportions),
+            "by_proportions": bool(by_proportions),
             "replicas": harness.cluster.replicas,
             "watched_epochs": int(harness.watched_epochs),
         }
+        if self.problem.encoding.variant:
+            facts["features"] = self.problem.encoding.variant
         arrays: list[Compact] = [fold.held_out for fold in self.folds]
         if not isinstance(self.recipe.model, str):  # it may come with weights
             arrays += weights
         if harness.watched_epochs and harness.watched is not None:
             arrays.append(harness.watched)
-        return digest_of(facts, arrays)
+        return f".checkpoint-{self.recipe.name}-{digest_of(facts, arrays)}"

@@ -8,9 +8,12 @@ from collections.abc import Iterator
 import keras
 import numpy as np
 
+from mcmu_tf.encoders.layout import Layout
 from mcmu_tf.models.augment import averaged_over_views, build_augmentation, changes_of
+from mcmu_tf.models.bin_effects import BinEffects
 from mcmu_tf.models.blocks import Blocks
 from mcmu_tf.models.cnn import CNNS, initialise_cnn
+from mcmu_tf.models.inference import AsLogits, apply_network
 from mcmu_tf.models.networks import build_network, copy_network, is_convolutional
 from mcmu_tf.problem import Problem
 from mcmu_tf.training import device
@@ -27,26 +30,27 @@ class Builder:
     @property
     def suits_xla(self) -> bool:
         """XLA may lack a user's layers, and does lack the op that turns images."""
-        can_compile = self._is_ours and "turn" not in changes_of(self.recipe.augment, self._shape)
+        can_compile = self._is_ours and "turn" not in changes_of(self.recipe.augment, self._layout)
         return can_compile and device.xla_wins(is_convolutional(self.recipe.model))
 
     def for_training(self, seed: int) -> tuple[keras.Model, keras.Model, keras.Model]:
         """The network, and two models of compact examples around it: to train and to predict."""
         inputs = keras.Input(self.problem.x.shape[1:], dtype=self.problem.x.dtype.name)
-        augmented = features = self.problem.preprocessing.features(inputs)
+        augmented = features = self.problem.encoding.features(inputs)
         with _seeded(seed):
             network = self._network(self.recipe.precision, fast=True)
-            for layer in build_augmentation(self.recipe.augment, self._shape):
+            for layer in build_augmentation(self.recipe.augment, self._layout):
                 augmented = layer(augmented)
-        predicted = self._as_served(network)(features)
-        return network, keras.Model(inputs, network(augmented)), keras.Model(inputs, predicted)
+        trained = apply_network(network, augmented, inputs)
+        predicted = apply_network(self._as_served(network), features, inputs)
+        return network, keras.Model(inputs, trained), keras.Model(inputs, predicted)
 
     def first_weights(self, rows: np.ndarray, seed: int) -> list[np.ndarray]:
         with _seeded(seed):
             network = self._network("float32")
         if self.recipe.model_name in CNNS:
             step = len(rows) * self.problem.x[0].size // _WHITENING_VALUES + 1
-            sample = self.problem.preprocessing.features(self.problem.x[rows[::step]])
+            sample = self.problem.encoding.features(self.problem.x[rows[::step]])
             initialise_cnn(network, np.asarray(sample))
         return network.get_weights()
 
@@ -57,23 +61,39 @@ class Builder:
         return self._as_served(network)
 
     @property
-    def _shape(self) -> tuple[int, ...]:
-        return self.problem.preprocessing.shape
+    def _layout(self) -> Layout:
+        return self.problem.encoding.layout
 
     @property
     def _is_ours(self) -> bool:
         return isinstance(self.recipe.model, str)
 
     def _as_served(self, network: keras.Model) -> keras.Model:
-        return averaged_over_views(network, self.recipe.augment) if self._is_ours else network
+        if not self._is_ours:
+            return network
+        return averaged_over_views(network, self.recipe.augment, self._layout)
 
     def _network(self, precision: str, *, fast: bool = False) -> keras.Model:
         recipe, num_classes = self.recipe, self.problem.priors.num_classes
-        if not self._is_ours:
-            return copy_network(recipe.model, self._shape)
-        with device.precision_policy(precision):
-            blocks = Blocks(recipe.dropout, fast)
-            return build_network(recipe.model, self._shape, num_classes, blocks, recipe.width)
+        if self._is_ours:
+            with device.precision_policy(precision):
+                blocks = Blocks(recipe.dropout, fast)
+                network = build_network(
+                    recipe.model, self._layout, num_classes, blocks, recipe.width
+                )
+        else:
+            network = copy_network(recipe.model, self._layout.shape)
+        return self._with_bins(network) if self.problem.encoding.bins else network
+
+    def _with_bins(self, network: keras.Model) -> keras.Model:
+        encoder, bins = self.problem.encoding.encoder, self.problem.encoding.bins
+        features = keras.Input(self._layout.shape)
+        compact = keras.Input(encoder.shape, dtype=encoder.dtype)
+        logits = network(features) if self._is_ours else AsLogits()(network(features))
+        effects = BinEffects.of(bins, self.problem.priors.num_classes)(compact)
+        return keras.Model(
+            [features, compact], keras.layers.Add(dtype="float32")([logits, effects])
+        )
 
 
 @contextlib.contextmanager

@@ -37,7 +37,10 @@ class Muon(keras.optimizers.Adam):
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
         super().build(variables)
-        kernels = [variable for variable in variables if variable.ndim > 1]
+        # The effects of bins go straight to the logits, like the last kernel.
+        kernels = [
+            variable for variable in variables if variable.ndim > 1 and variable.name != "effects"
+        ]
         self._hidden = {self._get_variable_index(kernel) for kernel in kernels[:-1]}
 
     def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: tf.Tensor) -> None:

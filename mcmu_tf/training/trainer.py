@@ -55,9 +55,11 @@ class Trainer:
             total_steps = recipe.epochs * self.shape.steps
             jit_compile = self.builder.suits_xla and cluster.replicas == 1
             self._steps = Steps(trained, loss, recipe, total_steps, jit_compile=jit_compile)
-        predict = tf.function(lambda x: loss.log_probabilities(predictor(x)), autograph=False)
-        spec = tf.TensorSpec([None, *problem.x.shape[1:]], problem.x.dtype)
-        self._predict = predict.get_concrete_function(spec)
+        self._predict = in_batches(
+            lambda x: loss.log_probabilities(predictor(x)),
+            problem.x.shape[1:],
+            problem.x.dtype.name,
+        )
         self._fresh_state = self._read_state()
         self._current: Run | None = None
 
@@ -111,7 +113,7 @@ class Trainer:
     def logits(self, run: Run, x: Compact) -> np.ndarray:
         """What the network now predicts for compact examples."""
         self._switch_to(run)
-        return np.concatenate([self._predict(tf.constant(batch)) for batch in in_batches(x)])
+        return self._predict(x)
 
     def weights(self, run: Run) -> list[np.ndarray]:
         self._switch_to(run)

@@ -11,13 +11,13 @@ from mcmu_tf import InputError
 from mcmu_tf.data.arrays import read_arrays
 from mcmu_tf.data.columns import Column
 from mcmu_tf.data.folders import open_folder
-from mcmu_tf.models import table_layers
-from mcmu_tf.models.image_layers import ImageEncoder
+from mcmu_tf.encoders import table_layers
+from mcmu_tf.encoders.image_layers import FitImages
 
 
 def learned(kind, cells):
     frame = pl.DataFrame({"c": cells})
-    return table_layers.TableEncoder.learn([Column("c", kind)], frame, "encoder"), frame
+    return table_layers.TableFields.learn([Column("c", kind)], frame, "encoder"), frame
 
 
 def test_a_skewed_number_becomes_its_rank():
@@ -53,14 +53,14 @@ def test_images_are_upright_on_white_and_in_eight_bits(tmp_path):
     turned.save(tmp_path / "a.png", exif=exif)
     Image.new("RGBA", (3, 3), (0, 0, 0, 0)).save(tmp_path / "b.png")
     Image.fromarray(np.full((4, 4), 100 * 257, np.uint16)).save(tmp_path / "c.png")
-    images = ImageEncoder((2, 1, 3)).encode(open_folder(tmp_path))
+    images = FitImages((2, 1, 3)).read(open_folder(tmp_path))
     assert images[:, :, 0, 0].tolist() == [[0, 255], [255, 255], [100, 100]]
 
 
 def test_a_damaged_image_is_named(tmp_path):
     (tmp_path / "broken.png").write_text("not a picture")
     with pytest.raises(InputError, match=r"broken\.png"):
-        ImageEncoder((8, 8, 3)).encode(open_folder(tmp_path))
+        FitImages((8, 8, 3)).read(open_folder(tmp_path))
 
 
 def test_npz_files_give_examples_and_names_and_run_no_code(tmp_path):

@@ -14,8 +14,8 @@ from mcmu_tf.data.spool import Compact, collect
 _AT_ONCE = 128
 
 
-@keras.saving.register_keras_serializable("mcmu_tf")
-class ImageEncoder(keras.Layer):
+@keras.saving.register_keras_serializable("mcmu_tf", "ImageEncoder")  # its name in saved models
+class FitImages(keras.Layer):
     """Bytes, b × any height × any width × 1 to 4 channels → b × `shape`, grey or RGB.
 
     Transparent pixels are laid on white.
@@ -25,7 +25,7 @@ class ImageEncoder(keras.Layer):
         super().__init__(**{**kwargs, "dtype": "float32"})
         self.shape = tuple(shape)
 
-    def encode(self, folder: ImageFolder) -> Compact:
+    def read(self, folder: ImageFolder) -> Compact:
         spec = tf.TensorSpec([1, None, None, None], tf.uint8)
         fit = tf.function(self.call, autograph=False).get_concrete_function(spec)
 

@@ -1,11 +1,12 @@
 """A table's preprocessing as Keras layers, so that a served model takes raw columns.
 
-`TableEncoder` turns each cell into one compact number, once. `TableFeatures` expands those
+`TableFields` turns each cell into one compact number, once. `TableFeatures` expands those
 inside every step, so the wide matrix never exists for all rows.
 """
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import keras
@@ -14,17 +15,18 @@ import polars as pl
 import tensorflow as tf
 
 from mcmu_tf.data.columns import Column
+from mcmu_tf.encoders.bins import FEWEST_ROWS
+
+MISSING = -1.0  # as a rank; also the code of a category that was not learned
+MOST_INDICATORS = 200  # for one column's categories
 
 _KNOTS = 65
-_MOST_CATEGORIES = 200
-_RARE = 5  # rows; a rarer category teaches nothing, and its text could single a person out
-_MISSING = -1.0  # as a rank; also the code of a category that was not learned
 _DATE_FIELDS = 4
 _ROWS_AT_ONCE = 50_000
 
 
-@keras.saving.register_keras_serializable("mcmu_tf")
-class TableEncoder(keras.Layer):
+@keras.saving.register_keras_serializable("mcmu_tf", "TableEncoder")  # its name in saved models
+class TableFields(keras.Layer):
     """Named raw columns → a matrix of fields: ranks from 0 to 1, and category codes.
 
     Ranks make a number's scale, skew and outliers harmless. A date gives four ranked fields.
@@ -35,13 +37,20 @@ class TableEncoder(keras.Layer):
     """
 
     def __init__(self, columns: Sequence[dict], scales: Sequence[list], **kwargs: Any) -> None:
-        super().__init__(**{**kwargs, "dtype": "float32"})
+        super().__init__(**{**kwargs, "dtype": "float32", "autocast": False})
         self.columns = tuple(Column(**column) for column in columns)
         self._rules = _Rules(self.columns, scales)
 
     @classmethod
-    def learn(cls, columns: Sequence[Column], frame: pl.DataFrame, name: str) -> Self:
-        scales = [_learn_scale(column, frame[column.name]) for column in columns]
+    def learn(
+        cls,
+        columns: Sequence[Column],
+        frame: pl.DataFrame,
+        name: str,
+        edges: Mapping[str, Sequence[float]] = {},
+    ) -> Self:
+        """`edges` has, by column, values whose ranks must stay apart from their neighbours'."""
+        scales = [_learn_scale(c, frame[c.name], edges.get(c.name, ())) for c in columns]
         return cls([dataclasses.asdict(column) for column in columns], scales, name=name)
 
     @property
@@ -57,6 +66,10 @@ class TableEncoder(keras.Layer):
         """The column of each field."""
         widths = [_DATE_FIELDS if column.kind == "date" else 1 for column in self.columns]
         return np.repeat(np.arange(len(widths)), widths)
+
+    def ranks_of(self, column: int, values: Sequence[float]) -> np.ndarray:
+        """The ranks that these values get in a column of numbers."""
+        return np.interp(values, *self._rules.scales[column][0])
 
     def keras_inputs(self) -> dict[str, keras.KerasTensor]:
         dtypes = {input_name(column): _dtype(column) for column in self.columns}
@@ -107,12 +120,14 @@ class TableFeatures(keras.Layer):
 
     @classmethod
     def learn(cls, vocabulary_sizes: list[int | None], fields: np.ndarray) -> Self:
-        has_missing = (fields == _MISSING).any(axis=0)
+        has_missing = (fields == MISSING).any(axis=0)
         ranked = [field for field, size in enumerate(vocabulary_sizes) if size is None]
         indicators = [
             [field, code]
             for field, size in enumerate(vocabulary_sizes)
-            for code in range(int(_MISSING) if has_missing[field] else 0, size or 0)
+            for code in range(
+                int(MISSING) if has_missing[field] else 0, min(size or 0, MOST_INDICATORS)
+            )
         ]
         sample = fields[:: len(fields) // 20_000 + 1]
         mean = tf.reduce_mean(cls(ranked, indicators, [0.0])(sample), axis=0)
@@ -125,7 +140,7 @@ class TableFeatures(keras.Layer):
 
     def call(self, fields: tf.Tensor) -> tf.Tensor:
         ranks = tf.gather(fields, self.ranked, axis=1)
-        u, is_present = 2 * ranks - 1, tf.cast(ranks != _MISSING, tf.float32)
+        u, is_present = 2 * ranks - 1, tf.cast(ranks != MISSING, tf.float32)
         legendre = [u, (3 * u**2 - 1) / 2, (5 * u**2 - 3) * u / 2, (35 * u**4 - 30 * u**2 + 3) / 8]
         curves = [is_present * p * (2 * n + 1) ** 0.5 / n for n, p in enumerate(legendre, 1)]
         codes = tf.gather(fields, self.indicators[:, 0], axis=1)
@@ -143,15 +158,20 @@ class _Rules:
 
     def __init__(self, columns: Sequence[Column], scales: Sequence[list]) -> None:
         self.columns, self.scales = columns, scales
-        specs = tuple(tf.TensorSpec([None], _dtype(column)) for column in columns)
-        self.compiled = tf.function(self.apply, input_signature=[specs], autograph=False)
+
+    @cached_property
+    def compiled(self) -> Callable[[Sequence[tf.Tensor]], list[tf.Tensor]]:
+        specs = tuple(tf.TensorSpec([None], _dtype(column)) for column in self.columns)
+        return tf.function(self.apply, autograph=False).get_concrete_function(specs)
 
     def apply(self, cells: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         return [_encode(*each) for each in zip(self.columns, self.scales, cells, strict=True)]
 
 
 def _dtype(column: Column) -> str:
-    return "float32" if column.kind == "number" else "string"
+    if column.kind != "number":
+        return "string"
+    return "float64" if column.needs_float64 else "float32"
 
 
 def input_name(column: Column) -> str:
@@ -167,19 +187,23 @@ def _distinct(cells: pl.Series) -> tuple[tf.Tensor, np.ndarray | slice]:
     return tf.constant(encoded.dictionary.to_pylist(), tf.string), encoded.indices.to_numpy()
 
 
-def _learn_scale(column: Column, cells: pl.Series) -> list:
+def _learn_scale(column: Column, cells: pl.Series, edges: Sequence[float]) -> list:
     distinct, index = _distinct(cells)
     if column.kind != "category":
-        return [_learn_ranks(field) for field in _numbers(column, distinct).numpy()[index].T]
+        fields = _numbers(column, distinct).numpy()[index].T
+        return [_learn_ranks(field, edges) for field in fields]
     words, spelling = np.unique(_folded(distinct).numpy(), return_inverse=True)
     counts = np.bincount(spelling[index])
-    common = np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]
-    return [words[i].decode() for i in common if counts[i] >= _RARE]
+    common = np.argsort(-counts, kind="stable")
+    return [words[i].decode() for i in common if counts[i] >= FEWEST_ROWS]
 
 
-def _learn_ranks(values: np.ndarray) -> list[list[float]]:
+def _learn_ranks(values: np.ndarray, edges: Sequence[float]) -> list[list[float]]:
     values = np.sort(values[np.isfinite(values)])
-    knots = np.unique(values[np.linspace(0, len(values) - 1, min(_KNOTS, len(values)), dtype=int)])
+    places = np.linspace(0, len(values) - 1, min(_KNOTS, len(values)), dtype=int)
+    starts, ends = (values.searchsorted(edges, side) for side in ("left", "right"))
+    places = np.concatenate([places, starts - 1, starts, ends]).clip(0, len(values) - 1)
+    knots = np.unique(values[places])
     if len(knots) < 2:
         return [[0.0, 1.0], [0.5, 0.5]]
     middles = (values.searchsorted(knots, "left") + values.searchsorted(knots, "right")) / 2
@@ -189,10 +213,7 @@ def _learn_ranks(values: np.ndarray) -> list[list[float]]:
 def _encode(column: Column, scale: list, cells: tf.Tensor) -> tf.Tensor:
     """One column's b cells → b × its fields."""
     if column.kind == "category":
-        # A plain comparison needs no lookup table, and so no initialiser in a server.
-        is_word = _folded(cells)[:, None] == tf.constant(scale, tf.string)
-        places = tf.cast(is_word, tf.float32) * tf.range(1.0, len(scale) + 1)
-        return tf.reduce_sum(places, axis=1, keepdims=True) - 1
+        return _code(cells, scale)[:, None]
     fields = tf.unstack(_numbers(column, cells), axis=1)
     return tf.stack([_rank(field, *known) for field, known in zip(fields, scale, strict=True)], 1)
 
@@ -201,14 +222,34 @@ def _folded(texts: tf.Tensor) -> tf.Tensor:
     return tf.strings.lower(tf.strings.strip(texts), encoding="utf-8")
 
 
+def _code(cells: tf.Tensor, vocabulary: list[str]) -> tf.Tensor:
+    """Each cell's place in the vocabulary.
+
+    Searching sorted hashes needs no lookup table, which a server would have to initialise.
+    """
+    if not vocabulary:
+        return tf.fill(tf.shape(cells), MISSING)
+    with tf.init_scope():
+        known = _hashed(tf.constant(vocabulary)).numpy()
+    codes, hashes = known.argsort(), _hashed(_folded(cells))
+    place = tf.minimum(tf.searchsorted(known[codes], hashes), len(known) - 1)
+    is_known = tf.gather(known[codes], place) == hashes
+    return tf.where(is_known, tf.gather(codes.astype(np.float32), place), MISSING)
+
+
+def _hashed(texts: tf.Tensor) -> tf.Tensor:
+    return tf.strings.to_hash_bucket_fast(texts, 2**62)
+
+
 def _rank(values: tf.Tensor, knots: list[float], ranks: list[float]) -> tf.Tensor:
     """Interpolates between the knots, and is flat beyond them."""
-    is_missing = tf.math.is_nan(values)
-    values = tf.clip_by_value(tf.where(is_missing, 0.0, values), knots[0], knots[-1])
-    left = tf.searchsorted(tf.constant(knots[:-1]), values, side="right") - 1
-    share = (values - tf.gather(knots, left)) / tf.gather(np.diff(knots).astype(np.float32), left)
+    is_missing, dtype = tf.math.is_nan(values), values.dtype.as_numpy_dtype
+    places, gaps = np.array(knots, dtype), np.diff(knots).astype(dtype)
+    values = tf.clip_by_value(tf.where(is_missing, places[0], values), places[0], places[-1])
+    left = tf.searchsorted(places[:-1], values, side="right") - 1
+    share = tf.cast((values - tf.gather(places, left)) / tf.gather(gaps, left), tf.float32)
     rank = tf.gather(ranks, left) + share * tf.gather(np.diff(ranks).astype(np.float32), left)
-    return tf.where(is_missing, _MISSING, rank)
+    return tf.where(is_missing, MISSING, rank)
 
 
 def _numbers(column: Column, cells: tf.Tensor) -> tf.Tensor:

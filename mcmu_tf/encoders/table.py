@@ -1,0 +1,125 @@
+"""Examples that are rows of a table, with columns of numbers, categories and dates."""
+
+from collections.abc import Sequence
+
+import keras
+import numpy as np
+import polars as pl
+
+from mcmu_tf.data.columns import Column, choose_columns, parse_columns
+from mcmu_tf.data.copies import first_in_each_set
+from mcmu_tf.data.sources import Examples
+from mcmu_tf.data.spool import Compact, collect
+from mcmu_tf.data.survey import Survey
+from mcmu_tf.data.tables import Table
+from mcmu_tf.encoders.base import ENCODER_LAYER, Encoded, Encoder, Encoding, EncodingRequest
+from mcmu_tf.encoders.bins import Bins, find_bins
+from mcmu_tf.encoders.layout import Layout, Parts
+from mcmu_tf.encoders.profile import Profile, rows_to_read
+from mcmu_tf.encoders.table_layers import MISSING, MOST_INDICATORS, TableFeatures, TableFields
+from mcmu_tf.errors import InputError
+
+_RANK_ROUNDING = 1e-6  # another processor may round a rank differently
+_MOST_BINNED_CELLS = 5 * 10**6
+
+
+class TableEncoder(Encoder):
+    """The compact form is a rank or a code for each cell. Features are curves and indicators."""
+
+    @classmethod
+    def accepts(cls, examples: Examples) -> bool:
+        return isinstance(examples, Survey)
+
+    @classmethod
+    def recognises(cls, layer: keras.Layer, shape: tuple[int, ...]) -> bool:
+        return isinstance(layer, TableFields)
+
+    @classmethod
+    def learn(cls, examples: Survey, request: EncodingRequest) -> tuple[Encoding, Compact]:
+        columns, left_out = choose_columns(
+            examples.sample,
+            request.set_ids[examples.sampled_rows],
+            keep=request.columns,
+            drop=request.drop_columns,
+            reserved=request.reserved,
+            length=len(examples),
+        )
+        frame = parse_columns(examples.sample, columns)
+        layer, fields, bins = _learn_fields(columns, frame, examples.sampled_rows, request)
+        features = TableFeatures.learn(layer.vocabulary_sizes, fields)
+        names = [column.name for column in columns]
+        profile = Profile.learn([repr(name) for name in names], _readings(layer, frame, fields))
+        x: Compact = fields
+        if len(fields) < len(examples):
+            chunks = (layer.encode(parse_columns(chunk, columns)) for chunk in examples.chunks())
+            x = collect(chunks, len(examples))
+        encoding = Encoding(
+            cls(layer, fields.shape[1:], "float32", profile),
+            layer.keras_inputs(),
+            features,
+            Layout(features.owners.shape),
+            Parts(names, layer.owners, layer.owners[features.owners]),
+            bins,
+            [f"Left out {name!r}: {why}." for name, why in left_out.items()],
+            left_out,
+        )
+        return encoding, x
+
+    def encode(self, examples: Examples) -> Encoded:
+        if not isinstance(examples, Table):
+            raise InputError(f"This model takes a table, which {examples.source} is not.")
+        frame = parse_columns(examples, self.layer.columns)
+        fields = self.layer.encode(frame)
+        if self.profile is None:
+            return Encoded(fields, None)
+        return Encoded(
+            fields, self.profile.tally(_readings(self.layer, frame, fields), len(fields))
+        )
+
+
+def _learn_fields(
+    columns: Sequence[Column], frame: pl.DataFrame, rows: np.ndarray, request: EncodingRequest
+) -> tuple[TableFields, np.ndarray, list[Bins]]:
+    """The layer, the fields of `frame`, which holds the training rows `rows`, and their bins."""
+    layer = TableFields.learn(columns, frame, ENCODER_LAYER)
+    fields = layer.encode(frame)
+    numeric = [index for index, column in enumerate(columns) if column.kind == "number"]
+    tested = np.random.default_rng(0).permutation(first_in_each_set(fields, request.set_ids[rows]))
+    tested = tested[: _MOST_BINNED_CELLS // max(len(numeric), 1)]
+    values = {index: frame[columns[index].name].to_numpy()[tested] for index in numeric}
+    found = find_bins(values, rows[tested], request.contrasts)
+    if found:
+        edges = {columns[each.field].name: [*each.lows, *each.highs] for each in found}
+        layer = TableFields.learn(columns, frame, ENCODER_LAYER, edges)
+        fields = layer.encode(frame)
+    return layer, fields, [_in_ranks(each, layer) for each in found] + _rarer_categories(layer)
+
+
+def _in_ranks(bins: Bins, layer: TableFields) -> Bins:
+    """Turns bins of a column's values into bins of its field's ranks."""
+    lows, highs = (layer.ranks_of(bins.field, values) for values in (bins.lows, bins.highs))
+    field = int(layer.owners.searchsorted(bins.field))
+    return Bins(field, (lows - _RANK_ROUNDING).tolist(), (highs + _RANK_ROUNDING).tolist())
+
+
+def _rarer_categories(layer: TableFields) -> list[Bins]:
+    """A bin for each category that has no indicator, which would make the features too wide."""
+    return [
+        Bins(field, codes, codes, follows_priors=False)
+        for field, size in enumerate(layer.vocabulary_sizes)
+        if (codes := list(range(MOST_INDICATORS, size or 0)))
+    ]
+
+
+def _readings(layer: TableFields, frame: pl.DataFrame, fields: np.ndarray) -> np.ndarray:
+    """For the profile: a number as it is, a date as its rank, and a category as its code."""
+    rows = rows_to_read(*frame.shape)
+    first_fields = layer.owners.searchsorted(np.arange(frame.width))
+    readings = fields[rows][:, first_fields].astype(np.float64)
+    readings[readings == MISSING] = np.inf
+    for index, cells in enumerate(frame[rows]):
+        if cells.dtype == pl.String:
+            readings[(cells == "").to_numpy(), index] = np.nan
+        else:
+            readings[:, index] = cells.to_numpy()
+    return readings

@@ -1,0 +1,1 @@
+"""Makes predictions agree with the totals that are known."""

@@ -1,0 +1,87 @@
+"""Offsets for the logits of rows whose set is known.
+
+The paper's Eq. 6 adds log θ − log π. That is right only if the features say nothing of the set;
+where they do, it counts the set twice. So each set's offset is fitted to its totals instead.
+"""
+
+import dataclasses
+from typing import Self
+
+import numpy as np
+import scipy.optimize
+import scipy.special
+
+from mcmu_tf.estimation.solver import solve_offsets
+from mcmu_tf.priors import Priors
+
+_OFFSET_SPREAD = 0.5  # how far a set's offset tends to be from what its priors suggest
+_MOST_SAMPLED_VALUES = 10**6
+
+
+@dataclasses.dataclass(frozen=True)
+class SetOffsets:
+    """
+    Attributes:
+        of_sets: m×k; the offsets of the sets that the model was trained with.
+        mean_prediction: k; over the training rows.
+        strength: the share of Eq. 6 that suits these data, from 0 to 1. A set without rows gets
+            that share of it.
+        row_noise: the variance of the predictions between rows, over that of a row's class given
+            its prediction. The higher it is, the less a few rows say of their whole set.
+    """
+
+    of_sets: np.ndarray
+    mean_prediction: np.ndarray
+    strength: float
+    row_noise: float
+
+    @classmethod
+    def fit(cls, logits: np.ndarray, set_ids: np.ndarray, priors: Priors, pi: np.ndarray) -> Self:
+        """From the logits of all training rows, whose mean prediction is `pi`."""
+        size = max(1000, _MOST_SAMPLED_VALUES // priors.num_classes)
+        rows = np.random.default_rng(0).choice(len(logits), min(size, len(logits)), replace=False)
+        strength = _best_strength(logits[rows], priors.theta[set_ids[rows]], pi)
+        p = scipy.special.softmax(logits[rows].astype(np.float64), axis=1)
+        row_noise = p.var(axis=0).sum() / max(np.mean(p * (1 - p), axis=0).sum(), 1e-6)
+        start = _by_priors(priors.theta, pi, strength)
+        of_sets = solve_offsets(logits, set_ids, priors.theta, start)
+        return cls(of_sets.astype(np.float32), pi, strength, float(row_noise))
+
+    def for_given_sets(
+        self,
+        logits: np.ndarray,
+        set_ids: np.ndarray,
+        theta: np.ndarray,
+        members: np.ndarray,
+        trained_as: np.ndarray,
+    ) -> np.ndarray:
+        """Offsets fitted to these rows, as far as they can speak for their sets.
+
+        Args:
+            theta: m×k; the sets' class proportions.
+            members: m; how many each set has in all, or NaN if that is unknown.
+            trained_as: m; the index of the same set in training, or −1.
+        """
+        start = _by_priors(theta, self.mean_prediction, self.strength)
+        start[trained_as >= 0] = self.of_sets[trained_as[trained_as >= 0]]
+        given = np.bincount(set_ids, minlength=len(theta))
+        # Totals far below the number of rows are ratios, such as 5:3:2, and not counts.
+        with np.errstate(invalid="ignore", divide="ignore"):
+            coverage = np.where(members >= 0.9 * given, np.minimum(given / members, 1), 0)
+        stiffness = (1 - coverage) * self.row_noise / _OFFSET_SPREAD**2
+        return solve_offsets(logits, set_ids, theta, start, stiffness)
+
+
+def _by_priors(theta: np.ndarray, pi: np.ndarray, strength: float) -> np.ndarray:
+    return np.where(theta > 0, strength * np.log(np.where(theta > 0, theta / pi, 1)), -np.inf)
+
+
+def _best_strength(logits: np.ndarray, theta: np.ndarray, pi: np.ndarray) -> float:
+    """Maximises the likelihood of the rows' classes, of which it needs only each set's shares."""
+
+    def loss(strength: float) -> float:
+        offsets = _by_priors(theta, pi, strength)
+        expected = np.sum(theta * np.where(theta > 0, offsets, 0))
+        return float(scipy.special.logsumexp(logits + offsets, axis=1).sum() - expected)
+
+    return float(scipy.optimize.minimize_scalar(loss, bounds=(0, 1), options={"xatol": 0.01}).x)
