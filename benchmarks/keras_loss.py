@@ -11,8 +11,9 @@ from speed import CLASSES, synthetic_sets
 
 from mcmu_tf import RCMLoss
 from mcmu_tf.encoders.layout import Layout
-from mcmu_tf.models.blocks import Blocks
-from mcmu_tf.models.networks import build_network
+from mcmu_tf.networks.base import Size
+from mcmu_tf.networks.blocks import Blocks
+from mcmu_tf.networks.registry import find_network
 
 
 def main() -> None:
@@ -22,8 +23,8 @@ def main() -> None:
         rcm, stock = RCMLoss(theta, sets), keras.losses.SparseCategoricalCrossentropy(True)
         fits = []
         for loss, y in ((rcm, rcm.targets), (stock, sets)):
-            model = build_network(
-                name, Layout(x.shape[1:]), CLASSES, Blocks(dropout=0, fast=False), width=0
+            model = find_network(name).build(
+                Layout(x.shape[1:]), Blocks(dropout=0, fast=False), Size(CLASSES, 0)
             )
             model.compile("adam", loss)
             fits.append((model, y))

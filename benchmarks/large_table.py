@@ -63,7 +63,7 @@ def time_in_process(folder: Path) -> None:
     import tensorflow as tf
 
     from mcmu_tf import MCMUClassifier
-    from mcmu_tf.versions import latest_version
+    from mcmu_tf.export.versions import latest_version
 
     frame = pd.read_csv(folder / "rows.csv", nrows=200_000).drop(columns="set")
     classifier = MCMUClassifier.load(folder / "model")

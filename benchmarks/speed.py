@@ -9,6 +9,7 @@ of its own, because in one they slow each other down.
 import argparse
 import functools
 import multiprocessing
+import os
 import time
 from collections.abc import Callable
 
@@ -33,17 +34,19 @@ def pytorch(model: str, batch_size: int, form: str) -> Callable[[], object]:
 
 
 def ours(model: str, batch_size: int, method: str, num_sets: int) -> Callable[[], object]:
+    from mcmu_tf.cli.process import tune_process
     from mcmu_tf.diagnostics.shift import Shift
-    from mcmu_tf.problem import Problem
+    from mcmu_tf.options import Options
     from mcmu_tf.selection.candidates import candidates
-    from mcmu_tf.settings import Settings
     from mcmu_tf.training.cluster import Cluster
     from mcmu_tf.training.trainer import Trainer
+    from mcmu_tf.workflow.prepare import UserData, read_problem
 
+    tune_process()
     plain = {"schedule": "constant", "augment": "none", "dropout": 0, "warmup_epochs": 0}
-    settings = Settings(method=method, model=model, batch_size=batch_size, **plain)
+    settings = Options(method=method, model=model, batch_size=batch_size, **plain)
     x, sets, theta = synthetic_sets(model, num_sets)
-    problem = Problem.read(x, sets, theta, sets % CLASSES, settings)
+    problem, _ = read_problem(UserData(x, sets, theta, labels=sets % CLASSES), settings)
     trainer = Trainer(problem, candidates(problem, settings, Shift())[0], len(x), 0, Cluster())
     run = trainer.start(np.arange(len(x), dtype=np.int32), seed=0)
     return lambda: trainer.train(run, len(run.losses) + 1)
@@ -112,6 +115,7 @@ def main() -> None:
     parser.add_argument("--batch_size", type=int, default=256)
     parser.add_argument("--rounds", type=int, default=7)
     args = parser.parse_args()
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # as the commands do
     for model in args.models:
         race(model, args.batch_size, args.rounds)
 

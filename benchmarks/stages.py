@@ -6,13 +6,14 @@ python benchmarks/stages.py --data=rows.csv --priors=priors.csv --output_dir=WOR
 import collections
 import functools
 import importlib
+import os
 import sys
 import time
 
 STAGES = {
-    "reading": ("problem", "Problem", "read"),
-    "the check": ("diagnostics.verdict", "Diagnosis", "of"),
-    "training": ("classifier", None, "search"),
+    "reading": ("workflow.prepare", None, "read_problem"),
+    "the check": ("workflow.prepare", None, "check_problem"),
+    "training": ("workflow.fit", None, "search"),
     "the report": ("report.facts", "Facts", "gather"),
     "export": ("classifier", "MCMUClassifier", "export_into"),
 }
@@ -20,8 +21,10 @@ STAGES = {
 
 def main() -> None:
     seconds, start = collections.Counter(), time.perf_counter()
-    from mcmu_tf import cli
-    from mcmu_tf.main import Job, Settings, train
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # as the commands do
+    from mcmu_tf.cli.flags import parse
+    from mcmu_tf.cli.process import tune_process
+    from mcmu_tf.main import Job, Options, train
 
     def timed(stage, function, *args, **kwargs):
         begun = time.perf_counter()
@@ -32,12 +35,13 @@ def main() -> None:
     def wrap(stage, function):
         return functools.wraps(function)(lambda *a, **k: timed(stage, function, *a, **k))
 
+    tune_process()
     seconds["start-up"] = time.perf_counter() - start
     for stage, (module, cls, name) in STAGES.items():
         owner = importlib.import_module(f"mcmu_tf.{module}")
         owner = getattr(owner, cls) if cls else owner
         setattr(owner, name, wrap(stage, getattr(owner, name)))
-    train(*cli.parse("", sys.argv[1:], (Job, Settings)))
+    train(*parse("", sys.argv[1:], (Job, Options)))
     seconds["the rest"] = time.perf_counter() - start - seconds.total()
     print("; ".join(f"{stage} {value:.1f} s" for stage, value in seconds.items()))
 

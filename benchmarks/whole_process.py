@@ -17,14 +17,14 @@ from accuracy import run
 
 from mcmu_tf.experiments.drawing import Drawing
 from mcmu_tf.experiments.grid import Cell, published
-from mcmu_tf.settings import Settings
+from mcmu_tf.options import Options
 
 DATASETS = ("mnist", "fashion_mnist", "cifar10")
 
 
 def protocol_seconds(dataset: Path, work: Path) -> float:
     """A short and a longer process give the start-up, and the time of an epoch."""
-    problem = Drawing(str(dataset), "random").draw(Settings())
+    problem = Drawing(str(dataset), "random").draw(Options())
     stride, extra_epochs = (20, 4) if dataset.stem == "cifar10" else (1, 10)
     arrays = {"x": problem["x"][::stride], "sets": problem["set_ids"][::stride]}
     np.savez(work / "sets.npz", theta=problem["priors"].theta, **arrays)

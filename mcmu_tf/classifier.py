@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import re
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -13,62 +12,104 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from mcmu_tf import archive, export, versions
-from mcmu_tf.data.images import ImageFolder
-from mcmu_tf.data.names import match_names
-from mcmu_tf.data.sources import load_tagged
 from mcmu_tf.diagnostics.verdict import Diagnosis
-from mcmu_tf.encoders.profile import warn_of_departures
-from mcmu_tf.errors import DivergedError, InputError
-from mcmu_tf.estimation.offsets import SetOffsets
-from mcmu_tf.evaluation import Evaluation
-from mcmu_tf.fitted import FittedModel
-from mcmu_tf.models.inference import assemble, predictor_of
-from mcmu_tf.priors import Priors
-from mcmu_tf.problem import Problem
-from mcmu_tf.report.facts import Facts
+from mcmu_tf.errors import InputError
+from mcmu_tf.export import archive, saved_model, versions
+from mcmu_tf.io.names import match_names
+from mcmu_tf.options import Options, values_of
 from mcmu_tf.report.page import render
-from mcmu_tf.selection.contender import Labelled
-from mcmu_tf.selection.scores import Judge
-from mcmu_tf.selection.search import search
-from mcmu_tf.selection.trial import Harness, Trial
-from mcmu_tf.settings import Settings, check_options
+from mcmu_tf.selection.scores import Scorer
+from mcmu_tf.selection.trial import TrialContext
+from mcmu_tf.supervision.priors import Priors
 from mcmu_tf.training.checkpoints import Checkpoints, discard
 from mcmu_tf.training.cluster import find_cluster
 from mcmu_tf.training.monitor import Monitor
+from mcmu_tf.workflow.datasets import without_dataset
+from mcmu_tf.workflow.fit import fit
+from mcmu_tf.workflow.prepare import Prepared, UserData, prepare
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
-class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
+class MCMUClassifier(ClassifierMixin, BaseEstimator):
     """Learns to classify single examples from unlabeled sets and their class proportions.
-
-    The parameters are the fields of `Settings`, where `model` may also be a Keras model, and:
-
-    Args:
-        verbose: print the check's verdict, a progress bar, and what was chosen.
-        log_dir: where to write TensorBoard scalars.
-        checkpoint_dir: where to keep checkpoints, which the same `fit` resumes from.
 
     Wherever a method takes `x`, it may be an array, a pandas or polars DataFrame, a
     `tf.data.Dataset`, or the path of a table, an `.npz` file or a folder of images. Sets and
     labels are then a vector, or the name of a column of `x`.
 
+    A parameter left at None or "auto" is chosen from the data, without labels.
+
+    Args:
+        method: the training objective, such as "rcm" or "ccm".
+        model: a built-in network's name, such as "linear" or "cnn"; or your own Keras model.
+        width: the filters in the first block of a "cnn".
+        epochs: the most passes over the rows.
+        batch_size: the rows in a step.
+        optimizer: "adam" or "muon".
+        learning_rate: the peak rate.
+        schedule: "cosine" or "constant".
+        weight_decay: the L2 penalty, added to the kernels' gradients.
+        warmup_epochs: the epochs of CCM before RCM's stored weights are used.
+        dropout: the dropout rate of hidden dense layers.
+        augment: how training varies images: "none", "shift", "flip" or "strong".
+        bags: whether methods that match proportions get a set's rows together in a batch.
+        precision: "float32", "mixed_float16" or "mixed_bfloat16".
+        folds: how many networks to train and average, each with other rows held out to stop,
+            select and calibrate by. 0 trains one on all rows, with none of these guards.
+        score_by: the label-free score, "likelihood" or "proportions".
+        seed: seeds everything that is random.
+        columns: use only these columns of a table.
+        drop_columns: never use these columns of a table.
+        image_size: shrink a folder's images to this longer side.
+        distribute: "off" keeps training on one device.
+        test_epochs: also report the test accuracy in each of this many last epochs.
+        verbose: print the check's verdict, a progress bar, and what was chosen.
+        log_dir: where to write TensorBoard scalars.
+        checkpoint_dir: where to keep checkpoints, which the same `fit` resumes from.
+
     Attributes:
         classes_: the classes, in the order of `predict_proba`'s columns.
         model_: a Keras model from raw inputs to probabilities.
         priors_: the `Priors` that it was trained with.
-        metrics_: what was chosen, and how training went.
-        diagnosis_: the check's verdict. It is not saved.
+        metrics_: what was chosen, how training went, and the verdict.
+        diagnosis_: what the check found before training. It is not saved.
+
+    Example:
+        >>> classifier = MCMUClassifier(model="linear", folds=1)
+        >>> classifier = classifier.fit("examples/rows.csv", "area", "examples/priors.csv")
+        >>> classifier.predict_proba("examples/new.csv").shape
+        (400, 3)
     """
 
+    method: str = Options.method
+    model: Any = Options.model
+    width: int = Options.width
+    epochs: int | None = Options.epochs
+    batch_size: int | None = Options.batch_size
+    optimizer: str = Options.optimizer
+    learning_rate: float | None = Options.learning_rate
+    schedule: str = Options.schedule
+    weight_decay: float | None = Options.weight_decay
+    warmup_epochs: int | None = Options.warmup_epochs
+    dropout: float | None = Options.dropout
+    augment: str = Options.augment
+    bags: bool = Options.bags
+    precision: str = Options.precision
+    folds: int | None = Options.folds
+    score_by: str = Options.score_by
+    seed: int = Options.seed
+    columns: Sequence[str] = Options.columns
+    drop_columns: Sequence[str] = Options.drop_columns
+    image_size: int = Options.image_size
+    distribute: str = Options.distribute
+    test_epochs: int = Options.test_epochs
     verbose: bool = False
     log_dir: str | os.PathLike[str] | None = None
     checkpoint_dir: str | os.PathLike[str] | None = None
 
-    def check(self, x: Any, set_ids: Any = None, priors: Any = None, **labels: Any) -> Diagnosis:
+    def check(self, x: Any, set_ids: Any = None, priors: Any = None, **more: Any) -> Diagnosis:
         """Says whether the problem is learnable, without training. Takes what `fit` takes."""
-        check_options(self)
-        return self._diagnose(x, set_ids, priors, **labels)[1]
+        return self._prepare(UserData(x, set_ids, priors, **more), self._options()).diagnosis
 
     def fit(
         self,
@@ -85,52 +126,27 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
 
         Args:
             set_ids: each example's set. A folder's subfolders, or a dataset of (x, set), need none.
-            priors: an m×k matrix of proportions for the sets 0 to m − 1; or, matched by name, a
-                `Priors`, a DataFrame, {set: {class: value}} or the path of a table.
+            priors: an m×k matrix of fractions, percentages or counts for the sets 0 to m − 1; or,
+                matched by name, a `Priors`, a DataFrame, {set: {class: value}} or a table's path.
             labels: the true classes, which only the method "supervised" reads.
             validation_data: a few (x, labels), which help to select and to calibrate.
             test_data: (x, labels) to report on. They have no effect on the model.
             sets_are_drawn: whether the sets were drawn at random from one pool of each class, so
                 that a class is known to look the same in all of them.
 
-        A column that any of these three names, or else one called "label", is never a feature.
+        A column that `labels` or a pair names, or else one called "label", is never a feature.
         """
-        check_options(self)
-        cluster = find_cluster(self.distribute)
+        options = self._options()
+        cluster = find_cluster(options.distribute)
         monitor = Monitor(self.verbose, self.log_dir if cluster.is_chief else None)
         checkpoints = Checkpoints(self.checkpoint_dir, cluster, monitor.warn)
-        problem, diagnosis, validation, test = self._diagnose(
-            x, set_ids, priors, labels, validation_data, test_data, sets_are_drawn
-        )
-        harness = Harness(cluster, monitor, checkpoints, test.x if test else None, self.test_epochs)
-        try:
-            with cluster.lost_workers_explained():
-                found = search(problem, self, diagnosis.shift, validation, harness)
-        except DivergedError:
-            discard(checkpoints.used)  # going on would only diverge again
-            raise
-        self._checkpoint_folders = checkpoints.used
-
-        chosen = found.chosen
-        if found.held_out == "nothing":  # the network exactly as it was trained
-            logits = predictor_of(chosen.build_head(problem))(problem.x)
-        else:
-            chosen, logits = chosen.centred(problem)
-        stated_ids, stated_priors = problem.stated_set_ids, problem.stated_priors
-        offsets = SetOffsets.fit(logits, stated_ids, stated_priors, problem.priors.pi)
-        head, metrics = chosen.build_head(problem), found.summary()
-        model, profile = assemble(problem.encoding, head), problem.encoding.encoder.profile
-        self._fitted = FittedModel(model, stated_priors, metrics, offsets, profile)
-        self.diagnosis_ = diagnosis
-        evaluation, predict = None, self._fitted.predictor
-        if test:
-            evaluation = Evaluation.of(predict(test.x), test.labels)
-            metrics |= evaluation.to_metrics(self.priors_.class_names)
-            if self.test_epochs:
-                metrics |= _by_epoch(found.chosen.trials, test.labels, evaluation.accuracy)
-        self._facts = Facts.gather(problem, diagnosis, found, predict, evaluation)
-        metrics |= {"verdict": self._facts.level, "verdict_text": self._facts.headline}
-        monitor.say("\n".join([*found.reasons, f"Verdict: {self._facts.headline}"]))
+        data = UserData(x, set_ids, priors, labels, validation_data, test_data, sets_are_drawn)
+        prepared = self._prepare(data, options)
+        test_x = prepared.test.x if prepared.test else None
+        context = TrialContext(cluster, monitor, checkpoints, test_x, options.test_epochs)
+        self._fitted, self._facts = fit(prepared, options, context)
+        self.diagnosis_, self._checkpoint_folders = prepared.diagnosis, checkpoints.used
+        monitor.say("\n".join([*self._facts.reasons, f"Verdict: {self._facts.headline}"]))
         self._fitted.warn_if_unreliable()
         return self
 
@@ -167,6 +183,10 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
                 then fitted to the rows of `x`.
         """
         check_is_fitted(self)
+        x, paired = without_dataset(x, set_ids)
+        set_ids = (
+            set_ids if priors is None else paired
+        )  # a dataset's sets count only when asked for
         chunks = self._fitted.probabilities(x, class_prior, set_ids, priors)
         return np.concatenate([probabilities for _, probabilities in chunks])
 
@@ -181,10 +201,10 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
         Give it rows that were not trained on, from any sets that `fit`'s priors describe.
         """
         check_is_fitted(self)
-        logits, sets, source = self._fitted.logits(x, set_ids)
+        logits, sets, source = self._fitted.logits(*without_dataset(x, set_ids))
         ids = match_names(sets, self.priors_.set_names, noun="set", source=source)
-        judge = Judge(self.priors_, by_proportions=self.metrics_["score"] == "proportions")
-        return judge.gains(logits, ids).mean
+        scorer = Scorer(self.priors_, by_proportions=self.metrics_["score"] == "proportions")
+        return scorer.gains(logits, ids).mean
 
     def report(self) -> str:
         """The report on the last `fit`, as one self-contained HTML page."""
@@ -196,14 +216,13 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the `.keras` file `path`, or else `model.keras` in the folder `path`."""
         check_is_fitted(self)
-        settings = {field.name: getattr(self, field.name) for field in dataclasses.fields(Settings)}
-        archive.save(self._fitted, settings, path)
+        archive.save(self._fitted, values_of(self, Options), path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Opens what `save` wrote, an exported version, or the latest version of a base path."""
-        fitted, settings = archive.load(path)
-        classifier = cls(**settings)
+        fitted, options = archive.load(path)
+        classifier = cls(**options)
         classifier._fitted = fitted
         fitted.warn_if_unreliable()
         return classifier
@@ -229,58 +248,19 @@ class MCMUClassifier(Settings, ClassifierMixin, BaseEstimator):
 
     def export_into(self, folder: Path) -> None:
         """Writes a version's files: the SavedModel, `model.keras`, the metrics and the report."""
-        export.write_saved_model(self.model_, self.priors_.class_names, folder)
-        export.write_metrics(self.metrics_, folder)
+        saved_model.write_saved_model(self.model_, self.priors_.class_names, folder)
+        saved_model.write_metrics(self.metrics_, folder)
         self.save(folder / archive.FILE_NAME)
         if hasattr(self, "_facts"):
             (folder / "report.html").write_text(self.report(), encoding="utf-8")
 
-    def _diagnose(
-        self,
-        x: Any,
-        set_ids: Any,
-        priors: Any,
-        labels: Any = None,
-        validation_data: tuple[Any, Any] | None = None,
-        test_data: tuple[Any, Any] | None = None,
-        sets_are_drawn: bool = False,
-    ) -> tuple[Problem, Diagnosis, Labelled | None, Labelled | None]:
-        """Reads all input, so that no fault in it costs a training run, and runs the check."""
-        if not isinstance(self.model, str | keras.Model):
-            raise InputError(f"`model` must be a name or a Keras model. Received {self.model!r}.")
-        pairs = [pair for pair in (validation_data, test_data) if pair is not None]
-        if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
-            raise InputError("Give `validation_data` and `test_data` as pairs: (x, labels).")
-        problem = Problem.read(x, set_ids, priors, labels, self, [pair[1] for pair in pairs])
-        validation, test = _labelled(problem, validation_data), _labelled(problem, test_data)
-        rng, is_drawn = np.random.default_rng(0), sets_are_drawn or self.method == "supervised"
-        diagnosis = Diagnosis.of(problem.sample_for_check(rng), rng, is_drawn=is_drawn)
-        Monitor(self.verbose, None).say("\n".join([*problem.encoding.notes, str(diagnosis)]))
-        return problem, diagnosis, validation, test
+    def _options(self) -> Options:
+        return Options(**values_of(self, Options))
 
-
-def _labelled(problem: Problem, pair: tuple[Any, Any] | None) -> Labelled | None:
-    if pair is None:
-        return None
-    examples, names = load_tagged(*pair, "label", skip_loose=True)
-    labels = match_names(names, problem.priors.class_names, noun="label", source=examples.source)
-    x, tally = problem.encoding.encoder.encode(examples)
-    warn_of_departures(problem.encoding.encoder.profile, [tally], examples.source)
-    for note in examples.notes if isinstance(examples, ImageFolder) else ():
-        warnings.warn(note, stacklevel=2)
-    return Labelled(x, labels)
-
-
-def _by_epoch(trials: list[Trial], labels: np.ndarray, final: float) -> dict[str, Any]:
-    """The paper's measure, the mean over the last epochs, if those end in the chosen model."""
-    trial = trials[-1]
-    curve = [
-        {"epoch": g.epoch, "seconds": g.seconds, "accuracy": float(np.mean(g.classes == labels))}
-        for g in trial.glimpses
-    ]
-    ends_in_model = len(trials) == 1 and trial.curve.kept_epoch == trial.recipe.epochs
-    mean = float(np.mean([point["accuracy"] for point in curve])) if ends_in_model else final
-    return {"mean_test_accuracy": mean, "test_curve": curve}
+    def _prepare(self, data: UserData, options: Options) -> Prepared:
+        prepared = prepare(data, options)
+        Monitor(self.verbose, None).say(str(prepared))
+        return prepared
 
 
 def _typed(names: Sequence[str]) -> np.ndarray:

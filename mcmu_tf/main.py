@@ -9,11 +9,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from mcmu_tf import cli, versions
-from mcmu_tf.data.overlap import refuse_overlap
+from mcmu_tf.cli import process
+from mcmu_tf.cli.flags import as_flagfile
+from mcmu_tf.cli.overlap import refuse_overlap
 from mcmu_tf.errors import InputError
 from mcmu_tf.experiments.drawing import Drawing
-from mcmu_tf.settings import Settings, option
+from mcmu_tf.export import versions
+from mcmu_tf.options import Options, option
 
 _MOST_CLASSES_SHOWN = 12
 
@@ -43,18 +45,18 @@ class Job(Drawing):
     )
 
 
-def train(job: Job, settings: Settings) -> None:
+def train(job: Job, options: Options) -> None:
     from mcmu_tf.classifier import MCMUClassifier
     from mcmu_tf.training.cluster import find_cluster
 
-    cluster = find_cluster(settings.distribute)
-    classifier = MCMUClassifier(**dataclasses.asdict(settings), verbose=True)
+    cluster = find_cluster(options.distribute)
+    classifier = MCMUClassifier(**dataclasses.asdict(options), verbose=True)
     read = _drawn_sets if job.data is None else _own_files
     if job.check_only:
-        classifier.check(**read(job, settings))
+        classifier.check(**read(job, options))
         return
     if not cluster.is_chief:
-        classifier.fit(**read(job, settings))
+        classifier.fit(**read(job, options))
         cluster.wait_for_all()  # leaving before the chief has exported would look like a failure
         return
     name = Path(job.data or job.dataset).absolute().stem.replace(":", "_")
@@ -62,31 +64,31 @@ def train(job: Job, settings: Settings) -> None:
     refuse_overlap("--output_dir", base, [job.data, job.test_data, job.validation_data])
     with versions.new_version(base) as version:
         classifier.set_params(log_dir=version.folder / "logs", checkpoint_dir=base)
-        classifier.fit(**read(job, settings))
+        classifier.fit(**read(job, options))
         classifier.export_into(version.folder)
-        (version.folder / "flags.cfg").write_text(cli.as_flagfile(job, settings), encoding="utf-8")
+        (version.folder / "flags.cfg").write_text(as_flagfile(job, options), encoding="utf-8")
         version.may_displace = job.publish_unreliable or classifier.metrics_["verdict"] != "poor"
     classifier.discard_checkpoints()
     cluster.wait_for_all()
     _summarise(classifier.metrics_, version.folder)
 
 
-def _own_files(job: Job, settings: Settings) -> dict[str, Any]:
+def _own_files(job: Job, options: Options) -> dict[str, Any]:
     """The arguments of `fit`."""
     _refuse_given(job, vars(Drawing()), "draws sets, and cannot go with --data")
     if job.priors is None:
         raise InputError("--data needs --priors, a table of each set's class proportions.")
     label = job.label_column or "label"
     problem = {"x": job.data, "set_ids": job.set_column, "priors": job.priors}
-    problem["labels"] = label if settings.method == "supervised" else job.label_column
+    problem["labels"] = label if options.method == "supervised" else job.label_column
     paths = {"validation_data": job.validation_data, "test_data": job.test_data}
     return problem | {name: (path, label) for name, path in paths.items() if path}
 
 
-def _drawn_sets(job: Job, settings: Settings) -> dict[str, Any]:
+def _drawn_sets(job: Job, options: Options) -> dict[str, Any]:
     own = ("priors", "set_column", "label_column", "test_data", "validation_data")
     _refuse_given(job, own, "needs --data")
-    return job.draw(settings)
+    return job.draw(options)
 
 
 def _refuse_given(job: Job, names: Iterable[str], why: str) -> None:
@@ -130,4 +132,4 @@ def _print_test_figures(metrics: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    cli.run(__doc__, train, Job, Settings)
+    process.run(__doc__, train, Job, Options)

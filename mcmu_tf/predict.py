@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mcmu_tf import cli
-from mcmu_tf.data.overlap import refuse_overlap
+from mcmu_tf.cli import process
+from mcmu_tf.cli.overlap import refuse_overlap
 from mcmu_tf.errors import InputError
-from mcmu_tf.settings import option
+from mcmu_tf.options import option
 
 if TYPE_CHECKING:
     import polars as pl
@@ -31,8 +31,8 @@ class Request:
 
 
 def predict(request: Request) -> None:
-    from mcmu_tf import archive
-    from mcmu_tf.data.writers import write_table
+    from mcmu_tf.export import archive
+    from mcmu_tf.io.tables.writing import write_table
 
     if not (request.model_dir and request.data):
         raise InputError("Give both --model_dir and --data.")
@@ -46,8 +46,8 @@ def predict(request: Request) -> None:
 def _predictions(request: Request) -> Iterator["pl.DataFrame"]:
     import polars as pl
 
-    from mcmu_tf import archive
-    from mcmu_tf.data.images import PATH_COLUMN, ImageFolder
+    from mcmu_tf.export import archive
+    from mcmu_tf.io.images import PATH_COLUMN, ImageFolder
 
     fitted, _ = archive.load(request.model_dir)
     fitted.warn_if_unreliable()
@@ -77,4 +77,4 @@ def _parse_class_prior(entries: Sequence[str]) -> dict[str, str] | Sequence[str]
 
 
 if __name__ == "__main__":
-    cli.run(__doc__, predict, Request)
+    process.run(__doc__, predict, Request)

@@ -12,14 +12,15 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mcmu_tf import cli
+from mcmu_tf.cli import process
 from mcmu_tf.errors import InputError, UnavailableError, quoted, unwritable_explained
 from mcmu_tf.experiments.grid import GRIDS, Cell, Grid, published
-from mcmu_tf.settings import METHODS, option
+from mcmu_tf.losses.registry import METHODS
+from mcmu_tf.options import option
 
 if TYPE_CHECKING:
+    from mcmu_tf.experiments.experiment import Experiment
     from mcmu_tf.experiments.output import Results
-    from mcmu_tf.experiments.runs import Run
 
 _ALL_METHODS = ("auto", *METHODS)
 
@@ -43,7 +44,7 @@ class Plan:
 
 
 def reproduce(plan: Plan) -> None:
-    from mcmu_tf.experiments.runs import Run
+    from mcmu_tf.experiments.experiment import Experiment
 
     if (plan.table is None) == (plan.figure is None):
         raise InputError("Give either --table or --figure.")
@@ -53,8 +54,8 @@ def reproduce(plan: Plan) -> None:
     grid = _selected(GRIDS[name], plan)
     folder = Path(plan.output_dir, "runs")
 
-    def run_of(cell: Cell, trial: int) -> Run:
-        return Run.of(grid.flags(cell, trial), plan.overrides, plan.data_dir, folder)
+    def run_of(cell: Cell, trial: int) -> Experiment:
+        return Experiment.of(grid.flags(cell, trial), plan.overrides, plan.data_dir, folder)
 
     with unwritable_explained(plan.output_dir):
         # Trial by trial, so that a part of the work already gives a whole table.
@@ -86,7 +87,7 @@ def _selected(paper: Grid, plan: Plan) -> Grid:
     )
 
 
-def _shard(runs: list["Run"], shard: str) -> list["Run"]:
+def _shard(runs: list["Experiment"], shard: str) -> list["Experiment"]:
     match = re.fullmatch(r"(\d+)/(\d+)", shard)
     if not (match and 1 <= int(match[1]) <= int(match[2])):
         raise InputError(f"--shard must be a part of a whole, such as 2/3: {shard}")
@@ -95,7 +96,7 @@ def _shard(runs: list["Run"], shard: str) -> list["Run"]:
     return [run for run in runs if run.file in own]
 
 
-def _estimate(runs: list["Run"]) -> list[tuple["Run", float]]:
+def _estimate(runs: list["Experiment"]) -> list[tuple["Experiment", float]]:
     """The runs whose data can be had, each with its likely seconds."""
     paces = {}
     for dataset, run in {run.drawing.dataset: run for run in runs}.items():
@@ -113,7 +114,7 @@ def _estimate(runs: list["Run"]) -> list[tuple["Run", float]]:
     return seconds
 
 
-def _train(seconds: list[tuple["Run", float]]) -> None:
+def _train(seconds: list[tuple["Experiment", float]]) -> None:
     from tqdm import tqdm
 
     layout = "{percentage:3.0f}%|{bar:20}| {elapsed} gone, {remaining} to go {desc}"
@@ -126,7 +127,7 @@ def _train(seconds: list[tuple["Run", float]]) -> None:
             bar.update(min(estimate, bar.total - bar.n))
 
 
-def _results(name: str, plan: Plan, run_of: Callable[[Cell, int], "Run"]) -> "Results":
+def _results(name: str, plan: Plan, run_of: Callable[[Cell, int], "Experiment"]) -> "Results":
     """All that has been run of a grid, by this call or another: further methods and trials too."""
     from mcmu_tf.experiments.output import Results
     from mcmu_tf.experiments.summary import summarise
@@ -153,4 +154,4 @@ def _results(name: str, plan: Plan, run_of: Callable[[Cell, int], "Run"]) -> "Re
 
 
 if __name__ == "__main__":
-    cli.run(__doc__, reproduce, Plan)
+    process.run(__doc__, reproduce, Plan)

@@ -8,6 +8,8 @@ import pytest
 from PIL import Image
 
 from mcmu_tf import MCMUClassifier
+from mcmu_tf.options import Options
+from mcmu_tf.workflow.prepare import UserData, read_problem
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 THETA = np.array([[0.7, 0.2, 0.1], [0.1, 0.9, 0.0], [0.2, 0.1, 0.7], [0.4, 0.3, 0.3]])
@@ -21,6 +23,10 @@ def blobs(theta=THETA, per_set=150, seed=0, spread=1.0, dims=5):
     labels = (rng.random((len(set_ids), 1)) > theta[set_ids].cumsum(axis=1)[:, :-1]).sum(axis=1)
     x = 4 * np.eye(theta.shape[1], dims)[labels] + rng.normal(0, spread, (len(labels), dims))
     return x.astype(np.float32), set_ids, labels
+
+
+def problem_of(x, set_ids, priors, **options):
+    return read_problem(UserData(x, set_ids, priors), Options(**options))[0]
 
 
 @pytest.fixture(scope="session")

@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 from conftest import EXAMPLES, THETA, blobs
 
-from mcmu_tf import InputError, MCMUClassifier, cli
+from mcmu_tf import InputError, MCMUClassifier
+from mcmu_tf.cli.flags import as_flagfile, parse
 from mcmu_tf.main import Job, train
+from mcmu_tf.options import Options
 from mcmu_tf.predict import Request, predict
-from mcmu_tf.settings import Settings
 
 QUICK = ["--model=linear", "--folds=1", "--epochs=30"]
 OWN = [f"--data={EXAMPLES}/rows.csv", "--set_column=area", f"--priors={EXAMPLES}/priors.csv"]
@@ -22,11 +23,11 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def run_main(*flags):
-    train(*cli.parse("", flags, (Job, Settings)))
+    train(*parse("", flags, (Job, Options)))
 
 
 def run_predict(*flags):
-    predict(*cli.parse("", flags, (Request,)))
+    predict(*parse("", flags, (Request,)))
     return pd.read_csv("predictions.csv")
 
 
@@ -63,19 +64,19 @@ def test_a_run_writes_a_version_whose_flags_rerun_it(tmp_path, capsys):
 
 
 def test_presets_are_found_from_any_folder_and_can_be_overridden():
-    (settings,) = cli.parse("", ["--flagfile=flags/paper.cfg", "--method=ccm"], (Settings,))
+    (settings,) = parse("", ["--flagfile=flags/paper.cfg", "--method=ccm"], (Options,))
     assert (settings.epochs, settings.folds, settings.method) == (100, 0, "ccm")
 
 
 def test_a_flag_file_of_the_first_release_still_opens():
     saved = EXAMPLES.parent / "tests/formats/1-flags.cfg"
-    job, settings = cli.parse("", [f"--flagfile={saved}"], (Job, Settings))
+    job, settings = parse("", [f"--flagfile={saved}"], (Job, Options))
     assert (job.num_sets, settings.method, settings.epochs) == (20, "rcm", 7)
 
 
 def test_a_flag_file_keeps_odd_column_names(tmp_path):
-    (tmp_path / "run.cfg").write_text(cli.as_flagfile(Settings(columns=["a, b", 'the "c"'])))
-    assert cli.parse("", ["--flagfile=run.cfg"], (Settings,))[0].columns == ["a, b", 'the "c"']
+    (tmp_path / "run.cfg").write_text(as_flagfile(Options(columns=["a, b", 'the "c"'])))
+    assert parse("", ["--flagfile=run.cfg"], (Options,))[0].columns == ["a, b", 'the "c"']
 
 
 def test_the_commands_give_the_classifiers_probabilities(table_classifier, capsys):

@@ -12,9 +12,9 @@ from conftest import EXAMPLES, QUICK, THETA, blobs
 from sklearn import metrics
 
 from mcmu_tf import InputError, MCMUClassifier, Priors, main, predict
-from mcmu_tf.evaluation import Evaluation
+from mcmu_tf.diagnostics.evaluation import Evaluation
 from mcmu_tf.losses.unbiased import UnbiasedLoss
-from mcmu_tf.settings import Settings
+from mcmu_tf.options import Options
 
 X, SETS, LABELS = blobs()
 
@@ -52,7 +52,7 @@ def test_predict_does_not_overwrite_a_shard_that_is_a_link(table_classifier, sha
 def test_training_does_not_export_into_its_data(shards):
     job = main.Job(data=str(shards), priors="priors.csv", output_dir=str(shards / "models"))
     with pytest.raises(InputError, match="among the files of the input"):
-        main.train(job, Settings())
+        main.train(job, Options())
     assert [path.name for path in shards.iterdir()] == ["a.parquet"]
 
 

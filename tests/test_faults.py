@@ -19,11 +19,12 @@ import pytest
 from conftest import THETA, blobs
 from PIL import Image
 
-from mcmu_tf import DivergedError, InputError, MCMUClassifier, cli, export, limits, versions
-from mcmu_tf.data import pipeline
+from mcmu_tf import DivergedError, InputError, MCMUClassifier, limits
+from mcmu_tf.cli.flags import parse
+from mcmu_tf.export import saved_model, versions
 from mcmu_tf.main import Job, train
-from mcmu_tf.settings import Settings
-from mcmu_tf.training import checkpoints
+from mcmu_tf.options import Options
+from mcmu_tf.training import batches, checkpoints
 from mcmu_tf.training.steps import Steps
 
 X, SETS, LABELS = blobs()
@@ -40,7 +41,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 def saves(monkeypatch):
     """Saves after every stack, of which an epoch has several, and can stop after so many saves."""
     monkeypatch.setattr(checkpoints.Checkpoints, "is_due", True)
-    monkeypatch.setattr(pipeline, "_MOST_STEPS", 4)
+    monkeypatch.setattr(batches, "_MOST_STEPS", 4)
     save, count = checkpoints.Checkpoints.save, {"made": 0, "stop_at": None}
 
     def counted(*arguments):
@@ -58,7 +59,7 @@ def fitted(x=X, priors=THETA, **options):
 
 
 def run_main(*flags):
-    train(*cli.parse("", [*QUICK, *flags], (Job, Settings)))
+    train(*parse("", [*QUICK, *flags], (Job, Options)))
 
 
 def contents(folder):
@@ -183,7 +184,7 @@ def test_a_full_disk_spares_the_versions_and_the_training(monkeypatch, capsys):
     run_main()
     before = contents("out/1")
     with monkeypatch.context() as full:
-        full.setattr(export, "write_metrics", no_room)
+        full.setattr(saved_model, "write_metrics", no_room)
         with pytest.raises(InputError, match="Cannot write to out: No space left"):
             run_main("--seed=1")
     assert contents("out/1") == before and not list(Path("out").glob(".unfinished*"))

@@ -12,11 +12,11 @@ from mcmu_tf import (
     MCMUClassifier,
     UnreliableModelWarning,
     UnusualInputWarning,
-    cli,
     main,
     predict,
 )
-from mcmu_tf.settings import Settings
+from mcmu_tf.cli.flags import parse
+from mcmu_tf.options import Options
 
 NEW = pd.read_csv(EXAMPLES / "new.csv")
 X, SETS, LABELS = blobs()
@@ -45,7 +45,7 @@ def test_the_command_keeps_an_unreliable_model_aside(tmp_path, monkeypatch, caps
     pd.DataFrame(THETA, columns=[*"abc"]).rename_axis("set").to_csv("priors.csv")
     flags = ["--data=x.npz", "--priors=priors.csv", "--model=linear", "--folds=1", "--epochs=2"]
     for more in ([], [], ["--publish_unreliable"]):
-        main.train(*cli.parse("", [*flags, *more, "--output_dir=out"], (main.Job, Settings)))
+        main.train(*parse("", [*flags, *more, "--output_dir=out"], (main.Job, Options)))
     kept = sorted(path.parent.name for path in tmp_path.glob("out/*/report.html"))
     assert kept == ["1", "2", "unreliable-1"]
     assert capsys.readouterr().out.count("stays the version that is served") == 1

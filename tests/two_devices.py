@@ -12,11 +12,12 @@ tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfigur
 
 import keras  # noqa: E402
 import numpy as np  # noqa: E402
-from conftest import THETA, blobs  # noqa: E402
+from conftest import THETA, blobs, problem_of  # noqa: E402
 
 from mcmu_tf import CCMLoss, MCMUClassifier, RCMLoss  # noqa: E402
-from mcmu_tf.problem import Problem  # noqa: E402
-from mcmu_tf.settings import Settings  # noqa: E402
+from mcmu_tf.losses.targets import Targets  # noqa: E402
+from mcmu_tf.networks.registry import find_network  # noqa: E402
+from mcmu_tf.training.batches import Batch  # noqa: E402
 from mcmu_tf.training.cluster import find_cluster  # noqa: E402
 from mcmu_tf.training.recipe import Recipe  # noqa: E402
 from mcmu_tf.training.steps import Steps  # noqa: E402
@@ -32,8 +33,10 @@ found = {}
 
 def by_our_loop(method, model, distribute):
     cluster = find_cluster(distribute)
-    recipe = Recipe(method, model, 3, 45, 0.003, "constant", 0.01, 1, 0.0, "none", "float32")
-    trainer = Trainer(Problem.read(X, SETS, THETA, None, Settings()), recipe, len(X), 0, cluster)
+    recipe = Recipe(
+        method, find_network(model), 3, 45, 0.003, "constant", 0.01, 1, 0.0, "none", "float32"
+    )
+    trainer = Trainer(problem_of(X, SETS, THETA), recipe, len(X), 0, cluster)
     run = trainer.start(np.arange(len(X), dtype=np.int32), seed=0)
     trainer.train(run, until_epoch=3)
     found[f"{method}-{distribute}"] = trainer.logits(run, X)
@@ -76,11 +79,14 @@ images = np.uint8(
 found["cnn"] = MCMUClassifier(epochs=6).fit(images, SETS, THETA).predict(images) == LABELS
 with find_cluster("auto").strategy.scope():
     model = keras.Sequential([keras.Input((5,)), keras.layers.Dense(3, dtype="mixed_float16")])
-    recipe = Recipe("ccm", "linear", 1, 2, 0.01, "constant", 0.0, 0, 0.0, "none", "mixed_float16")
+    recipe = Recipe(
+        "ccm", find_network("linear"), 1, 2, 0.01, "constant", 0.0, 0, 0.0, "none", "mixed_float16"
+    )
     steps = Steps(model, CCMLoss(THETA, SETS), recipe, 1, jit_compile=False)
     model.set_weights([np.zeros((5, 3)), np.zeros(3)])
 # Only the second replica's row is large enough for its gradient to overflow.
-steps.run(tf.constant([[[1e-3] * 5, [1e3] * 5]]), tf.constant([[0, 0]]), tf.constant([[0, 1]]))
+targets = Targets(tf.constant([[0, 0]]), tf.constant([[0, 1]]))
+steps.run(Batch(tf.constant([[[1e-3] * 5, [1e3] * 5]]), targets))
 found["after_overflow"] = model.get_weights()[0]
 
 half = MCMUClassifier(model="small_mlp", epochs=5, folds=0, precision="mixed_float16")

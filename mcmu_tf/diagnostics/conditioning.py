@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from mcmu_tf.priors import Priors
+from mcmu_tf.supervision.priors import Priors
 
 
 @dataclasses.dataclass(frozen=True)

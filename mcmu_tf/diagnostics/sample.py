@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from mcmu_tf.priors import Priors
+from mcmu_tf.supervision.priors import Priors
 
 
 @dataclasses.dataclass(frozen=True)

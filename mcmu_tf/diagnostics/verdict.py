@@ -11,7 +11,7 @@ from mcmu_tf.diagnostics.conditioning import Conditioning
 from mcmu_tf.diagnostics.sample import CheckSample
 from mcmu_tf.diagnostics.shift import Shift
 from mcmu_tf.errors import quoted
-from mcmu_tf.priors import Priors
+from mcmu_tf.supervision.priors import Priors
 
 _TOO_FEW_ROWS = 5
 _FEW_ROWS = 30

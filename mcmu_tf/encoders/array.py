@@ -8,17 +8,17 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from mcmu_tf.data.arrays import Arrays
-from mcmu_tf.data.cells import needs_float64
-from mcmu_tf.data.copies import first_in_each_set
-from mcmu_tf.data.sources import Examples
-from mcmu_tf.data.spool import Compact
 from mcmu_tf.encoders.base import ENCODER_LAYER, Encoded, Encoder, Encoding, EncodingRequest
 from mcmu_tf.encoders.bins import Bins, find_bins
 from mcmu_tf.encoders.layout import Layout, Parts
 from mcmu_tf.encoders.profile import Profile, rows_to_read
 from mcmu_tf.encoders.scaling import SquashFarValues, standardising_layers
 from mcmu_tf.errors import InputError
+from mcmu_tf.io.arrays import Arrays
+from mcmu_tf.io.examples import Examples
+from mcmu_tf.io.tables.cells import needs_float64
+from mcmu_tf.storage.compact import CompactExamples
+from mcmu_tf.storage.copies import first_in_each_set
 
 _CLIP = 6.0  # standard deviations
 _MOST_PARTS = 64
@@ -55,7 +55,7 @@ class ArrayEncoder(Encoder):
         return isinstance(layer, keras.layers.Identity | FromOrigin)
 
     @classmethod
-    def learn(cls, examples: Arrays, request: EncodingRequest) -> tuple[Encoding, Compact]:
+    def learn(cls, examples: Arrays, request: EncodingRequest) -> tuple[Encoding, CompactExamples]:
         x, shape = examples.x, examples.x.shape[1:]
         layer, dtype = keras.layers.Identity(name=ENCODER_LAYER, dtype="float32"), x.dtype.name
         if request.standardise and (origin := _origin(examples)).any():
@@ -72,7 +72,7 @@ class ArrayEncoder(Encoder):
         self._refuse_other_pixel_scale(self.profile, readings, examples.source)
         return Encoded(x, self.profile.tally(readings, len(x)))
 
-    def _compact(self, examples: Examples) -> Compact:
+    def _compact(self, examples: Examples) -> CompactExamples:
         x = self._values(examples)
         if [n for n in x.shape[1:] if n > 1] != [n for n in self.shape if n > 1]:
             raise InputError(
@@ -99,7 +99,7 @@ class ArrayEncoder(Encoder):
         return x.astype(self.dtype, copy=False)
 
     @classmethod
-    def _with_profile(cls, layer: keras.Layer, x: Compact) -> Self:
+    def _with_profile(cls, layer: keras.Layer, x: CompactExamples) -> Self:
         encoder = cls(layer, x.shape[1:], x.dtype.name)
         return dataclasses.replace(encoder, profile=Profile.learn(*encoder._readings(x)))
 
@@ -107,7 +107,7 @@ class ArrayEncoder(Encoder):
     def _is_profiled_by_entry(self) -> bool:
         return math.prod(self.shape) <= _MOST_PROFILED_ENTRIES
 
-    def _readings(self, x: Compact) -> tuple[list[str], np.ndarray]:
+    def _readings(self, x: CompactExamples) -> tuple[list[str], np.ndarray]:
         """The names and values of what the profile describes."""
         size = math.prod(self.shape)
         flat = x[rows_to_read(len(x), size)].reshape(-1, size)
@@ -133,7 +133,7 @@ class ArrayEncoder(Encoder):
             )
 
     def _as_vectors(
-        self, inputs: keras.KerasTensor, x: Compact, request: EncodingRequest
+        self, inputs: keras.KerasTensor, x: CompactExamples, request: EncodingRequest
     ) -> Encoding:
         names, owners = _runs(self.shape)
         if not request.standardise:
@@ -175,7 +175,7 @@ def _origin(examples: Arrays) -> np.ndarray:
     return origin
 
 
-def _find_bins(x: Compact, request: EncodingRequest) -> list[Bins]:
+def _find_bins(x: CompactExamples, request: EncodingRequest) -> list[Bins]:
     if (size := x[0].size) > _MOST_BINNED_ENTRIES:
         return []
     rows = np.sort(np.random.default_rng(0).permutation(len(x))[: _MOST_BINNED_VALUES // size])

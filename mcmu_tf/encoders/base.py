@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
-from mcmu_tf.data.sources import Examples
-from mcmu_tf.data.spool import Compact
 from mcmu_tf.encoders.bins import Bins
-from mcmu_tf.encoders.contrasts import SetContrasts
 from mcmu_tf.encoders.layout import Layout, Parts
 from mcmu_tf.encoders.profile import Profile, Tally
+from mcmu_tf.io.examples import Examples
+from mcmu_tf.options import InputOptions
+from mcmu_tf.storage.compact import CompactExamples
+from mcmu_tf.supervision.contrasts import SetContrasts
 
 #: The name of the layer, in a finished model, that turns raw examples into compact ones.
 ENCODER_LAYER = "mcmu_encoder"
@@ -32,26 +33,24 @@ class EncodingRequest:
         set_ids: each example's set.
         contrasts: numbers that stand in for the unknown classes, to find where they differ.
         reserved: columns that are never features, with the reason for each.
-        columns, drop_columns, image_size, augment: the settings of these names.
         standardise: whether to rescale arrays. A user's own network gets them as they are.
         needs_images: whether the network can take nothing else.
+        is_moved_on_request: whether the user asked for images to be shifted or mirrored.
     """
 
+    options: InputOptions
     set_ids: np.ndarray
     contrasts: SetContrasts
     reserved: Mapping[str, str]
-    columns: Sequence[str]
-    drop_columns: Sequence[str]
-    image_size: int
-    augment: str
     standardise: bool
     needs_images: bool
+    is_moved_on_request: bool
 
 
 class Encoded(NamedTuple):
     """Compact examples, and a summary of their values to hold against the training rows'."""
 
-    x: Compact
+    x: CompactExamples
     tally: Tally | None
 
 
@@ -82,7 +81,7 @@ class Encoder(abc.ABC):
 
     @classmethod
     @abc.abstractmethod
-    def learn(cls, examples: Any, request: EncodingRequest) -> tuple["Encoding", Compact]:
+    def learn(cls, examples: Any, request: EncodingRequest) -> tuple["Encoding", CompactExamples]:
         """Learns from examples that it `accepts`, and returns them in compact form too."""
 
     @abc.abstractmethod

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 import scipy.special
 
-from mcmu_tf.encoders.contrasts import SetContrasts
+from mcmu_tf.supervision.contrasts import SetContrasts
 
 #: A rarer value teaches nothing, and storing it could single a person out.
 FEWEST_ROWS = 5

@@ -5,16 +5,16 @@ import dataclasses
 import keras
 import numpy as np
 
-from mcmu_tf.data.arrays import Arrays
-from mcmu_tf.data.images import ImageFolder
-from mcmu_tf.data.sources import Examples
-from mcmu_tf.data.spool import Compact
 from mcmu_tf.encoders.array import ArrayEncoder
 from mcmu_tf.encoders.base import ENCODER_LAYER, Encoding, EncodingRequest
 from mcmu_tf.encoders.image_layers import FitImages
 from mcmu_tf.encoders.layout import Layout, Parts
 from mcmu_tf.encoders.position import depends_on_position
 from mcmu_tf.encoders.scaling import standardising_layers
+from mcmu_tf.io.arrays import Arrays
+from mcmu_tf.io.examples import Examples
+from mcmu_tf.io.images import ImageFolder
+from mcmu_tf.storage.compact import CompactExamples
 
 _REGIONS_A_SIDE = 4
 _POSITION_NOTE = (
@@ -39,9 +39,11 @@ class ImageEncoder(ArrayEncoder):
     @classmethod
     def learn(
         cls, examples: Arrays | ImageFolder, request: EncodingRequest
-    ) -> tuple[Encoding, Compact]:
+    ) -> tuple[Encoding, CompactExamples]:
         if isinstance(examples, ImageFolder):
-            layer = FitImages(_usual_shape(examples, request.image_size), name=ENCODER_LAYER)
+            layer = FitImages(
+                _usual_shape(examples, request.options.image_size), name=ENCODER_LAYER
+            )
             x, notes = layer.read(examples), examples.notes
             inputs = keras.Input((None, None, None), dtype="uint8", name="inputs")
         else:
@@ -51,7 +53,7 @@ class ImageEncoder(ArrayEncoder):
         encoder = cls._with_profile(layer, x)
         encoding = encoder._as_images(inputs, x, request)
         # Readings by time and sensor, say, have the shape of images without being any.
-        is_in_doubt = isinstance(examples, Arrays) and request.augment in ("auto", "none")
+        is_in_doubt = isinstance(examples, Arrays) and not request.is_moved_on_request
         would_move = request.standardise and encoding.layout.can_shift
         if is_in_doubt and would_move and depends_on_position(x, encoding, request.contrasts):
             notes = [_POSITION_NOTE]
@@ -62,7 +64,7 @@ class ImageEncoder(ArrayEncoder):
                 encoding = encoder._as_vectors(inputs, x, request)
         return dataclasses.replace(encoding, notes=notes), x
 
-    def _compact(self, examples: Examples) -> Compact:
+    def _compact(self, examples: Examples) -> CompactExamples:
         if isinstance(examples, ImageFolder) and self.dtype == "uint8":
             return FitImages(self.shape).read(examples)
         if isinstance(self.layer, FitImages):
@@ -77,7 +79,7 @@ class ImageEncoder(ArrayEncoder):
         return False
 
     def _as_images(
-        self, inputs: keras.KerasTensor, x: Compact, request: EncodingRequest
+        self, inputs: keras.KerasTensor, x: CompactExamples, request: EncodingRequest
     ) -> Encoding:
         names, owners = _regions(self.shape)
         if not request.standardise:

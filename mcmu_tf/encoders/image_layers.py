@@ -8,8 +8,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from mcmu_tf.data.images import ImageFolder
-from mcmu_tf.data.spool import Compact, collect
+from mcmu_tf.io.images import ImageFolder
+from mcmu_tf.storage.compact import CompactExamples, collect
 
 _AT_ONCE = 128
 
@@ -25,7 +25,7 @@ class FitImages(keras.Layer):
         super().__init__(**{**kwargs, "dtype": "float32"})
         self.shape = tuple(shape)
 
-    def read(self, folder: ImageFolder) -> Compact:
+    def read(self, folder: ImageFolder) -> CompactExamples:
         spec = tf.TensorSpec([1, None, None, None], tf.uint8)
         fit = tf.function(self.call, autograph=False).get_concrete_function(spec)
 

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from mcmu_tf.data.spool import Compact
 from mcmu_tf.encoders.base import Encoding
-from mcmu_tf.encoders.contrasts import SetContrasts
+from mcmu_tf.storage.compact import CompactExamples
+from mcmu_tf.supervision.contrasts import SetContrasts
 
 _MOST_VALUES = 10**7
 _CLEAR_LEAD = 5.0  # standard errors
 _LEAST_SURVIVING_SHARE = 0.4
 
 
-def depends_on_position(x: Compact, encoding: Encoding, contrasts: SetContrasts) -> bool:
+def depends_on_position(x: CompactExamples, encoding: Encoding, contrasts: SetContrasts) -> bool:
     """Whether the pattern that tells the classes apart is mostly lost when it is moved.
 
     The pattern is how each pixel follows the priors: by its value, or else by its spread.

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from mcmu_tf.data.spool import Compact
+from mcmu_tf.storage.compact import CompactExamples
 
 _MOST_SAMPLED_VALUES = 10**7
 _FAR = 20  # typical deviations from the median
@@ -33,7 +33,7 @@ class SquashFarValues(keras.Layer):
         return {**super().get_config(), **arrays}
 
 
-def standardising_layers(x: Compact, shape: tuple[int, ...]) -> list[keras.Layer]:
+def standardising_layers(x: CompactExamples, shape: tuple[int, ...]) -> list[keras.Layer]:
     """Layers that give an example this shape, with mean 0 and variance 1 along the last axis."""
     sample = x[:: x.size // _MOST_SAMPLED_VALUES + 1].reshape(-1, shape[-1])
     layers = [keras.layers.Reshape(shape, dtype="float32")]

@@ -6,18 +6,18 @@ import keras
 import numpy as np
 import polars as pl
 
-from mcmu_tf.data.columns import Column, choose_columns, parse_columns
-from mcmu_tf.data.copies import first_in_each_set
-from mcmu_tf.data.sources import Examples
-from mcmu_tf.data.spool import Compact, collect
-from mcmu_tf.data.survey import Survey
-from mcmu_tf.data.tables import Table
 from mcmu_tf.encoders.base import ENCODER_LAYER, Encoded, Encoder, Encoding, EncodingRequest
 from mcmu_tf.encoders.bins import Bins, find_bins
 from mcmu_tf.encoders.layout import Layout, Parts
 from mcmu_tf.encoders.profile import Profile, rows_to_read
 from mcmu_tf.encoders.table_layers import MISSING, MOST_INDICATORS, TableFeatures, TableFields
 from mcmu_tf.errors import InputError
+from mcmu_tf.io.examples import Examples
+from mcmu_tf.io.tables.columns import Column, choose_columns, parse_columns
+from mcmu_tf.io.tables.reading import Table
+from mcmu_tf.io.tables.sampled import SampledTable
+from mcmu_tf.storage.compact import CompactExamples, collect
+from mcmu_tf.storage.copies import first_in_each_set
 
 _RANK_ROUNDING = 1e-6  # another processor may round a rank differently
 _MOST_BINNED_CELLS = 5 * 10**6
@@ -28,19 +28,21 @@ class TableEncoder(Encoder):
 
     @classmethod
     def accepts(cls, examples: Examples) -> bool:
-        return isinstance(examples, Survey)
+        return isinstance(examples, SampledTable)
 
     @classmethod
     def recognises(cls, layer: keras.Layer, shape: tuple[int, ...]) -> bool:
         return isinstance(layer, TableFields)
 
     @classmethod
-    def learn(cls, examples: Survey, request: EncodingRequest) -> tuple[Encoding, Compact]:
+    def learn(
+        cls, examples: SampledTable, request: EncodingRequest
+    ) -> tuple[Encoding, CompactExamples]:
         columns, left_out = choose_columns(
             examples.sample,
             request.set_ids[examples.sampled_rows],
-            keep=request.columns,
-            drop=request.drop_columns,
+            keep=request.options.columns,
+            drop=request.options.drop_columns,
             reserved=request.reserved,
             length=len(examples),
         )
@@ -49,7 +51,7 @@ class TableEncoder(Encoder):
         features = TableFeatures.learn(layer.vocabulary_sizes, fields)
         names = [column.name for column in columns]
         profile = Profile.learn([repr(name) for name in names], _readings(layer, frame, fields))
-        x: Compact = fields
+        x: CompactExamples = fields
         if len(fields) < len(examples):
             chunks = (layer.encode(parse_columns(chunk, columns)) for chunk in examples.chunks())
             x = collect(chunks, len(examples))

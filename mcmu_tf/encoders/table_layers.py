@@ -14,8 +14,8 @@ import numpy as np
 import polars as pl
 import tensorflow as tf
 
-from mcmu_tf.data.columns import Column
 from mcmu_tf.encoders.bins import FEWEST_ROWS
+from mcmu_tf.io.tables.columns import Column
 
 MISSING = -1.0  # as a rank; also the code of a category that was not learned
 MOST_INDICATORS = 200  # for one column's categories

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from mcmu_tf.data.arrays import as_names
-from mcmu_tf.data.names import look_up, match_names
-from mcmu_tf.data.priors_grid import Totals
-from mcmu_tf.data.priors_table import PriorsSource, read_priors
 from mcmu_tf.errors import InputError, quoted
 from mcmu_tf.estimation.offsets import SetOffsets
-from mcmu_tf.priors import Priors
+from mcmu_tf.io.arrays import as_names
+from mcmu_tf.io.names import look_up, match_names
+from mcmu_tf.io.totals.forms import read_totals
+from mcmu_tf.io.totals.table import PriorsSource
+from mcmu_tf.supervision.priors import Priors
+from mcmu_tf.supervision.totals import Totals
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +31,10 @@ class Adjuster:
             given = dict(class_prior)
             values = list(given.values())
             class_prior = [values[i] for i in self._class_order([*given], "the class prior")]
-        return self._by_bayes_rule(self._checked([class_prior], "the class prior"))[0]
+        self._check_length(class_prior, "the class prior")
+        classes = self.trained.class_names
+        totals = Totals.of_matrix([class_prior], ["population"], classes, "The class prior")
+        return self._by_bayes_rule(totals.theta[0])
 
     def for_trained_sets(self, sets: pl.Series, source: str) -> np.ndarray:
         """n×k offsets. A row's depend on its set alone."""
@@ -41,7 +45,8 @@ class Adjuster:
         self, logits: np.ndarray, sets: pl.Series, priors: Any, source: str
     ) -> np.ndarray:
         """n×k offsets, fitted to all these rows together."""
-        theta, names, _, members = self._read(priors, sets, source)
+        totals = self._read(priors, sets, source)
+        theta, names, members = totals.theta, totals.set_names, totals.members
         set_ids = match_names(sets, names, noun="set", source=source)
         if self.offsets is None:
             return self._by_bayes_rule(theta)[set_ids]
@@ -52,20 +57,12 @@ class Adjuster:
         return self.offsets.for_given_sets(logits, set_ids, theta, members, trained_as)[set_ids]
 
     def _read(self, priors: Any, sets: pl.Series, source: str) -> Totals:
-        """With the classes in the model's order."""
-        if isinstance(priors, PriorsSource):
-            theta, names, classes, members = read_priors(priors, sets, rows_source=source)
-        elif isinstance(priors, Priors):
-            theta, names, classes = priors.theta, priors.set_names, priors.class_names
-            members = np.full(len(theta), np.nan)
-        else:
-            theta, classes = self._checked(priors, "the priors"), self.trained.class_names
-            names, sums = [str(index) for index in range(len(theta))], theta.sum(axis=1)
-            are_counts = not (theta % 1).any() and not np.isin(sums, (1, 100)).all()
-            members = sums if are_counts else np.full(len(theta), np.nan)
-        theta = theta[:, self._class_order(list(classes), "the priors")]
-        shares = theta / theta.sum(axis=1, keepdims=True)
-        return Totals(shares, names, self.trained.class_names, members)
+        """With the classes in the model's order. Those of a bare matrix are in it already."""
+        totals = read_totals(priors, sets, source)
+        if isinstance(priors, PriorsSource | Priors):
+            return totals.with_classes(self._class_order(list(totals.class_names), "the priors"))
+        self._check_length(totals.theta[0], "the priors")
+        return totals
 
     def _by_bayes_rule(self, shares: np.ndarray) -> np.ndarray:
         pi = self.offsets.mean_prediction if self.offsets else self.trained.pi
@@ -80,17 +77,7 @@ class Adjuster:
             raise InputError(f"Expected {source} to name each of {quoted(trained)} once.")
         return np.argsort(classes)
 
-    def _checked(self, rows: Any, source: str) -> np.ndarray:
-        fault = InputError(
-            f"Expected {source} to hold a number for each of {quoted(self.trained.class_names)}, "
-            "none negative and not all zero."
-        )
-        try:
-            values = np.array(rows, dtype=float)
-        except (TypeError, ValueError):
-            raise fault from None
-        if values.shape[1:] != (self.trained.num_classes,):
-            raise fault
-        if not (np.all(np.isfinite(values) & (values >= 0)) and values.any(axis=1).all()):
-            raise fault
-        return values
+    def _check_length(self, values: Any, source: str) -> None:
+        if np.shape(values) != (self.trained.num_classes,):
+            classes = quoted(self.trained.class_names)
+            raise InputError(f"Expected {source} to hold a number for each of {classes}.")

@@ -12,7 +12,7 @@ import scipy.optimize
 import scipy.special
 
 from mcmu_tf.estimation.solver import solve_offsets
-from mcmu_tf.priors import Priors
+from mcmu_tf.supervision.priors import Priors
 
 _OFFSET_SPREAD = 0.5  # how far a set's offset tends to be from what its priors suggest
 _MOST_SAMPLED_VALUES = 10**6

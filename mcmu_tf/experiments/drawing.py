@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from mcmu_tf.errors import InputError
-from mcmu_tf.settings import Settings, option
+from mcmu_tf.options import Options, option
 
 MATRICES = ("symmetric", "asymmetric", "random")
 
@@ -22,22 +22,22 @@ class Drawing:
     prior_noise: float = option(0.0, "Move the stated priors this far to uniform.", float, below=1)
     order_noise: float = option(0.0, "Disturb the order of each set's stated priors.", float)
 
-    def draw(self, settings: Settings) -> dict[str, Any]:
+    def draw(self, options: Options) -> dict[str, Any]:
         """The arguments of `fit`. The sets depend on the seed, and not on the method or noise."""
         import numpy as np
 
         from mcmu_tf import limits
-        from mcmu_tf.data.labelled import load_labelled
         from mcmu_tf.encoders.image_layers import FitImages
+        from mcmu_tf.experiments.labelled import load_labelled
         from mcmu_tf.experiments.matrices import draw_sets, part_of_each_set, prior_matrix
         from mcmu_tf.experiments.noise import blurred, disordered
-        from mcmu_tf.priors import Priors
+        from mcmu_tf.supervision.priors import Priors
 
         if self.set_share > 1:
             raise InputError(f"--set_share is a share, at most 1: {self.set_share}")
-        resize = FitImages((settings.image_size, settings.image_size, 3))
+        resize = FitImages((options.image_size, options.image_size, 3))
         data = load_labelled(self.dataset, lambda image: resize.call(image[None])[0])
-        classes, rng = np.array(data.class_names), np.random.default_rng(settings.seed)
+        classes, rng = np.array(data.class_names), np.random.default_rng(options.seed)
         num_sets = self.num_sets or len(classes)
         if num_sets > len(data.y_train):
             raise InputError(f"--num_sets is more than the {len(data.y_train):,} examples.")
@@ -54,6 +54,6 @@ class Drawing:
         priors = Priors.from_set_ids(theta, set_ids, class_names=data.class_names)
         problem = {"x": data.x_train[rows], "set_ids": set_ids, "priors": priors}
         problem["sets_are_drawn"] = True
-        if settings.method == "supervised":
+        if options.method == "supervised":
             problem["labels"] = classes[data.y_train[rows]]
         return problem | {"test_data": (data.x_test, classes[data.y_test])}

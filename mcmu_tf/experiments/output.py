@@ -8,10 +8,10 @@ from typing import Any
 
 import polars as pl
 
-from mcmu_tf.data.writers import write_table
-from mcmu_tf.drafts import replacing
 from mcmu_tf.experiments.grid import COMPARED, DATASETS, Cell, Grid
 from mcmu_tf.experiments.summary import Summary
+from mcmu_tf.io.atomic import replacing
+from mcmu_tf.io.tables.writing import write_table
 
 _LEGEND = (
     "Test accuracy in percent: mean ± standard deviation [trials], then (the paper's). Bold is "

@@ -10,8 +10,14 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from mcmu_tf.errors import InputError
+from mcmu_tf.io.arrays import as_names
+from mcmu_tf.io.names import match_names
+from mcmu_tf.io.totals.forms import read_totals
+from mcmu_tf.io.totals.table import PriorsSource
 from mcmu_tf.losses.replicas import on_whole_batch
-from mcmu_tf.priors import Priors, as_set_ids
+from mcmu_tf.losses.targets import Targets
+from mcmu_tf.supervision.priors import Priors, as_set_ids
+from mcmu_tf.supervision.supervision import Supervision
 
 # Keras casts targets to float32, which is exact to 2**24, so a row index travels as two digits.
 _INDEX_BASE = 2**16
@@ -21,14 +27,8 @@ _SUM_TOLERANCE = 0.02  # a bfloat16 softmax sums to 1 only this closely
 class SetLoss(keras.losses.Loss):
     """A loss that needs only each row's set, and the sets' class priors.
 
-    A subclass supplies one formula, `per_row`.
-
-    Args:
-        priors: m×k class proportions, a row for each set; or a `Priors`.
-        set_ids: each training example's row of `priors`.
-        from_logits: whether the model returns logits or probabilities. By default, a batch
-            whose rows are all non-negative and sum to 1 is taken for probabilities.
-        **kwargs: as for `keras.losses.Loss`. The loss is float32 under every policy.
+    A subclass supplies one formula, `per_row`, and is listed in `registry.METHODS`.
+    `CCMLoss` documents the arguments.
     """
 
     #: Whether the loss compares whole sets, so that a batch needs many rows from each set in it.
@@ -38,15 +38,14 @@ class SetLoss(keras.losses.Loss):
 
     def __init__(
         self,
-        priors: ArrayLike | Priors,
+        priors: Any,
         set_ids: ArrayLike,
         *,
         from_logits: bool | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
-        self.priors = priors if isinstance(priors, Priors) else Priors.from_set_ids(priors, set_ids)
-        self.set_ids = as_set_ids(set_ids, self.priors.num_sets)
+        self.priors, self.set_ids = _matched(priors, set_ids)
         self.from_logits = from_logits
         self.theta = tf.constant(self.priors.theta, tf.float32)
         self.log_ratio = tf.Variable(self.priors.log_ratio, dtype=tf.float32, trainable=False)
@@ -62,8 +61,8 @@ class SetLoss(keras.losses.Loss):
         """The state that belongs to one training run."""
         return [self.log_ratio]
 
-    def per_row(self, log_p: tf.Tensor, sets: tf.Tensor, rows: tf.Tensor | None) -> tf.Tensor:
-        """Each row's loss, from b×k log-probabilities, b set ids and, if known, b row indices."""
+    def per_row(self, log_p: tf.Tensor, targets: Targets) -> tf.Tensor:
+        """Each row's loss, from the b×k log-probabilities of a batch of b rows."""
         raise NotImplementedError
 
     def restrict(self, rows: np.ndarray) -> None:
@@ -90,7 +89,7 @@ class SetLoss(keras.losses.Loss):
             "or the `targets` of this same loss."
         )
         with tf.control_dependencies([tf.Assert(tf.reduce_all(is_known), [message])]):
-            losses = on_whole_batch(self.per_row, log_p, tf.identity(sets), rows)
+            losses = on_whole_batch(self.per_row, log_p, Targets(tf.identity(sets), rows))
         # XLA drops assertions and clamps indices, so there the NaN is what shows.
         return losses * tf.where(is_known, 1.0, np.nan)
 
@@ -132,6 +131,24 @@ def log_probabilities(outputs: tf.Tensor, from_logits: bool | None = None) -> tf
         sums_to_one = tf.abs(tf.reduce_sum(outputs, axis=1) - 1) < _SUM_TOLERANCE
         logs = tf.where(tf.reduce_all(sums_to_one) & tf.reduce_all(outputs >= 0), logs, outputs)
     return tf.nn.log_softmax(logs)
+
+
+def _matched(priors: Any, set_ids: Any) -> tuple[Priors, np.ndarray]:
+    """Checked priors, and each row's index among their sets."""
+    if isinstance(priors, PriorsSource):
+        sets = as_names(set_ids)
+        totals = read_totals(priors, sets, "`set_ids`")
+        # The user's model has its outputs in the order of a DataFrame's columns.
+        columns = [str(name) for name in getattr(priors, "columns", ())]
+        if set(totals.class_names) <= set(columns):
+            totals = totals.with_classes(np.argsort([*map(columns.index, totals.class_names)]))
+        ids = match_names(sets, totals.set_names, noun="set", source="`set_ids`")
+        return Supervision.of(totals, ids).priors, ids
+    if not isinstance(priors, Priors):
+        priors = Priors.from_set_ids(priors, set_ids)
+    elif np.asarray(set_ids).dtype.kind in "OUS":
+        set_ids = match_names(as_names(set_ids), priors.set_names, noun="set", source="`set_ids`")
+    return priors, as_set_ids(set_ids, priors.num_sets)
 
 
 def _unpack(y_true: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:

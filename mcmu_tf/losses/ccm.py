@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from mcmu_tf.losses.base import SetLoss
+from mcmu_tf.losses.targets import Targets
 
 
 def set_evidence(log_p: tf.Tensor, log_ratio: tf.Tensor) -> tf.Tensor:
@@ -19,13 +20,29 @@ def set_evidence(log_p: tf.Tensor, log_ratio: tf.Tensor) -> tf.Tensor:
 
 @keras.saving.register_keras_serializable("mcmu_tf")
 class CCMLoss(SetLoss):
-    """−log p(set | x), Eq. 4 of the paper. Trains on `targets` or on plain set ids."""
+    """The classifier-consistent loss: −log p(set | x), Eq. 4 of the paper.
+
+    Train on `targets`, or on each row's index among the sets.
+
+    Args:
+        priors: the sets' class proportions, in any form that `MCMUClassifier.fit` takes.
+        set_ids: each training example's set: its row of a matrix, or its name in a table.
+        from_logits: whether the model returns logits or probabilities. By default, a batch
+            whose rows are all non-negative and sum to 1 is taken for probabilities.
+        **kwargs: as for `keras.losses.Loss`. The loss is float32 under every policy.
+
+    Example:
+        >>> loss = CCMLoss([[0.8, 0.2], [0.3, 0.7]], set_ids=[0, 0, 1, 1])
+        >>> model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(2)])
+        >>> model.compile("adam", loss)
+        >>> history = model.fit(np.array([[0.0], [0.1], [0.9], [1.0]]), loss.targets, verbose=0)
+    """
 
     @cached_property
     def _log_rho(self) -> np.ndarray:
         # A set without training rows can still be validated on; it has no constant to add.
         return np.log(np.where(self.priors.rho > 0, self.priors.rho, 1)).astype(np.float32)
 
-    def per_row(self, log_p: tf.Tensor, sets: tf.Tensor, rows: tf.Tensor | None) -> tf.Tensor:
-        evidence = set_evidence(log_p, tf.gather(self.log_ratio, sets))
-        return -tf.gather(self._log_rho, sets) - evidence
+    def per_row(self, log_p: tf.Tensor, targets: Targets) -> tf.Tensor:
+        evidence = set_evidence(log_p, tf.gather(self.log_ratio, targets.sets))
+        return -tf.gather(self._log_rho, targets.sets) - evidence

@@ -5,6 +5,7 @@ import tensorflow as tf
 
 from mcmu_tf.losses.base import SetLoss
 from mcmu_tf.losses.ccm import set_evidence
+from mcmu_tf.losses.targets import Targets
 
 _CCM_SHARE = 0.1
 
@@ -23,8 +24,8 @@ class PropLoss(SetLoss):
 
     needs_bags = True
 
-    def per_row(self, log_p: tf.Tensor, sets: tf.Tensor, rows: tf.Tensor | None) -> tf.Tensor:
-        return proportion_gap(tf.exp(log_p), sets, self.theta)
+    def per_row(self, log_p: tf.Tensor, targets: Targets) -> tf.Tensor:
+        return proportion_gap(tf.exp(log_p), targets.sets, self.theta)
 
 
 @keras.saving.register_keras_serializable("mcmu_tf")
@@ -35,6 +36,6 @@ class BlendLoss(PropLoss):
     large sets leave it many solutions, and CCM's term picks among them.
     """
 
-    def per_row(self, log_p: tf.Tensor, sets: tf.Tensor, rows: tf.Tensor | None) -> tf.Tensor:
-        evidence = set_evidence(log_p, tf.gather(self.log_ratio, sets))
-        return (1 - _CCM_SHARE) * super().per_row(log_p, sets, rows) - _CCM_SHARE * evidence
+    def per_row(self, log_p: tf.Tensor, targets: Targets) -> tf.Tensor:
+        evidence = set_evidence(log_p, tf.gather(self.log_ratio, targets.sets))
+        return (1 - _CCM_SHARE) * super().per_row(log_p, targets) - _CCM_SHARE * evidence

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from mcmu_tf.errors import InputError
 from mcmu_tf.losses.ccm import CCMLoss
 from mcmu_tf.losses.replicas import write_rows
-from mcmu_tf.priors import Priors
+from mcmu_tf.losses.targets import Targets
 
 
 def posterior(log_p: tf.Tensor, log_ratio: tf.Tensor) -> tf.Tensor:
@@ -22,24 +22,36 @@ def posterior(log_p: tf.Tensor, log_ratio: tf.Tensor) -> tf.Tensor:
 
 @keras.saving.register_keras_serializable("mcmu_tf")
 class RCMLoss(CCMLoss):
-    """Algorithm 2 of the paper: a CCM warm-up, then Eq. 7 with each row's stored weights.
+    """The risk-consistent loss (Algorithm 2): a CCM warm-up, then Eq. 7 with stored weights.
 
     A training step reads its rows' weights, then rewrites them by Eq. 6 from that step's
     predictions. Train on `targets`. Plain set ids serve for validation, and give CCM's value.
 
     Args:
+        priors: the sets' class proportions, in any form that `MCMUClassifier.fit` takes.
+        set_ids: each training example's set: its row of a matrix, or its name in a table.
         warmup_epochs: how many times a row is trained with CCM before its weights take over.
+        **kwargs: `from_logits` and the others of `CCMLoss`.
 
     Attributes:
         weights: the n×k table, which starts at each row's set priors.
         visits: how many times each row has been trained on.
+
+    Example:
+        >>> priors = {"north": {"owns": 80, "rents": 20}, "south": {"owns": 30, "rents": 70}}
+        >>> loss = RCMLoss(priors, set_ids=["north", "north", "south", "south"])
+        >>> loss.priors.class_names  # the order of the model's outputs
+        ('owns', 'rents')
+        >>> model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(2)])
+        >>> model.compile("adam", loss)
+        >>> history = model.fit(np.array([[0.0], [0.1], [0.9], [1.0]]), loss.targets, verbose=0)
     """
 
     recipe_options = ("warmup_epochs",)
 
     def __init__(
         self,
-        priors: ArrayLike | Priors,
+        priors: Any,
         set_ids: ArrayLike,
         *,
         warmup_epochs: int = 5,
@@ -56,8 +68,8 @@ class RCMLoss(CCMLoss):
     def variables(self) -> list[tf.Variable]:
         return [*super().variables, self.weights, self.visits]
 
-    def per_row(self, log_p: tf.Tensor, sets: tf.Tensor, rows: tf.Tensor | None) -> tf.Tensor:
-        ccm = super().per_row(log_p, sets, rows)
+    def per_row(self, log_p: tf.Tensor, targets: Targets) -> tf.Tensor:
+        ccm, sets, rows = super().per_row(log_p, targets), targets.sets, targets.rows
         if rows is None:
             return _when_trained(ccm, _refuse_plain_set_ids)
         stored, visits = tf.gather(self.weights, rows), tf.gather(self.visits, rows)

@@ -8,24 +8,26 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-PerRow = Callable[[tf.Tensor, tf.Tensor, tf.Tensor | None], tf.Tensor]
+from mcmu_tf.losses.targets import Targets, map_targets
+
+PerRow = Callable[[tf.Tensor, Targets], tf.Tensor]
 
 
-def on_whole_batch(
-    per_row: PerRow, log_p: tf.Tensor, sets: tf.Tensor, rows: tf.Tensor | None
-) -> tf.Tensor:
+def on_whole_batch(per_row: PerRow, log_p: tf.Tensor, targets: Targets) -> tf.Tensor:
     """Applies `per_row` to all replicas' rows together, and returns this replica's part."""
     context = tf.distribute.get_replica_context()
     if context is None or context.num_replicas_in_sync == 1:
-        return per_row(log_p, sets, rows)
-    sizes = context.all_gather(tf.shape(sets), axis=0)
-    before, own = tf.reduce_sum(sizes[: context.replica_id_in_sync_group]), tf.shape(sets)[0]
+        return per_row(log_p, targets)
+    sizes = context.all_gather(tf.shape(targets.sets), axis=0)
+    before, own = (
+        tf.reduce_sum(sizes[: context.replica_id_in_sync_group]),
+        tf.shape(targets.sets)[0],
+    )
     # A sum of padded parts, because the gradient of `all_gather` takes the parts to be equal.
     padded = tf.pad(log_p, [[before, tf.reduce_sum(sizes) - before - own], [0, 0]])
     log_p = tf.ensure_shape(context.all_reduce("sum", padded), [None, log_p.shape[1]])
-    sets = context.all_gather(sets, axis=0)
-    rows = None if rows is None else context.all_gather(rows, axis=0)
-    return per_row(log_p, sets, rows)[before : before + own]
+    targets = map_targets(lambda values: context.all_gather(values, axis=0), targets)
+    return per_row(log_p, targets)[before : before + own]
 
 
 def write_rows(table: tf.Variable, rows: tf.Tensor, values: tf.Tensor) -> None:

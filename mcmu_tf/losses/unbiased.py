@@ -15,6 +15,7 @@ import tensorflow as tf
 
 from mcmu_tf.errors import InputError
 from mcmu_tf.losses.base import SetLoss
+from mcmu_tf.losses.targets import Targets
 
 _FLOOD_LEVEL = 0.05
 _PRR_SHARE = 0.5  # c and s, as their authors set them
@@ -48,8 +49,8 @@ class UnbiasedLoss(SetLoss):
             raise InputError(f"{type(self).__name__} scores whole batches, and takes no weights.")
         return super().__call__(y_true, y_pred)
 
-    def per_row(self, log_p: tf.Tensor, sets: tf.Tensor, rows: tf.Tensor | None) -> tf.Tensor:
-        return tf.fill(tf.shape(sets), self._of_batch(log_p, sets))
+    def per_row(self, log_p: tf.Tensor, targets: Targets) -> tf.Tensor:
+        return tf.fill(tf.shape(targets.sets), self._of_batch(log_p, targets.sets))
 
     def _of_batch(self, log_p: tf.Tensor, sets: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(self._class_risks(log_p, sets))

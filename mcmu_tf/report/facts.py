@@ -6,13 +6,14 @@ from typing import Self
 import numpy as np
 import scipy.special
 
+from mcmu_tf.diagnostics.evaluation import Evaluation
 from mcmu_tf.diagnostics.verdict import Diagnosis
-from mcmu_tf.evaluation import Evaluation
-from mcmu_tf.models.inference import Predictor
-from mcmu_tf.priors import Priors
-from mcmu_tf.problem import Problem
+from mcmu_tf.networks.head import Predictor
 from mcmu_tf.selection.search import CLEAR_LEAD, Search
 from mcmu_tf.selection.trial import Curve
+from mcmu_tf.supervision.priors import Priors
+from mcmu_tf.supervision.supervision import Supervision
+from mcmu_tf.training.problem import Problem
 
 _SAMPLE_VALUES = 200_000
 _CONFIDENCE_BINS = 20
@@ -54,6 +55,7 @@ class Facts:
     def gather(
         cls,
         problem: Problem,
+        stated: Supervision,
         diagnosis: Diagnosis,
         search: Search,
         predict: Predictor,
@@ -64,7 +66,7 @@ class Facts:
         sample = problem.x[rng.permutation(len(problem.x))[:size]]
         logits = chosen.logits if len(chosen.logits) else predict(sample)
         top = scipy.special.softmax(logits, axis=1).max(axis=1)
-        priors, held_out_sets = problem.stated_priors, problem.stated_set_ids[search.held_out_rows]
+        priors, held_out_sets = stated.priors, stated.set_ids[search.held_out_rows]
         trials = sorted(search.trials, key=lambda trial: trial not in chosen.trials)
         level, headline = _verdict(diagnosis, search)
         return cls(

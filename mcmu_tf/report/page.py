@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import jinja2
 import numpy as np
 
-from mcmu_tf.evaluation import Evaluation
-from mcmu_tf.priors import Priors
+from mcmu_tf.diagnostics.evaluation import Evaluation
 from mcmu_tf.report.charts import Axis, HeatMap, Plot, points
 from mcmu_tf.report.facts import Facts
 from mcmu_tf.selection.trial import Curve
+from mcmu_tf.supervision.priors import Priors
 
 _MOST_SETS = 24
 _MOST_CLASSES = 26  # the alphabet still fits
@@ -60,7 +60,7 @@ def _priors(priors: Priors) -> HeatMap:
         sets = _spaced(sets[np.lexsort((-theta.max(axis=1), theta.argmax(axis=1)))], _MOST_SETS)
     theta = priors.theta[sets]
     return HeatMap(
-        [priors.set_names[index] for index in sets],
+        [priors.set_names[index] for index in sets.tolist()],
         _merged_names(priors.class_names, classes),
         _merged(theta, classes),
         priors.sizes[sets],

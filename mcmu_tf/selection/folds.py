@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from mcmu_tf.diagnostics.shift import Shift
-from mcmu_tf.problem import Problem
+from mcmu_tf.training.problem import Problem
 
 _TINY_SET = 50  # rows
 _MOST_HELD_OUT = 50_000  # rows, when there is a single fold
@@ -35,7 +35,7 @@ def make_folds(problem: Problem, count: int, *, by_set: bool, seed: int) -> list
     unguarded = [Fold(rows, rows[:0])]
     if count == 0:
         return unguarded
-    _, units = np.unique(problem.set_ids if by_set else problem.sources, return_inverse=True)
+    _, units = np.unique(problem.set_ids if by_set else problem.originals, return_inverse=True)
     num_units = int(units.max()) + 1
     if count > 1:
         parts = count
@@ -49,7 +49,7 @@ def make_folds(problem: Problem, count: int, *, by_set: bool, seed: int) -> list
     for part in range(min(count, parts)):
         held_out = rows[part_of_row == part]
         # A copy of a held-out row may sit in another set.
-        train = rows[~np.isin(problem.sources, problem.sources[held_out])]
+        train = rows[~np.isin(problem.originals, problem.originals[held_out])]
         folds.append(Fold(train, held_out))
     return [fold for fold in folds if len(fold.train) >= 2] or unguarded
 

@@ -13,7 +13,7 @@ from mcmu_tf.estimation.solver import solve_bias
 from mcmu_tf.losses.ccm import set_evidence
 from mcmu_tf.losses.proportion import proportion_gap
 from mcmu_tf.losses.rcm import posterior
-from mcmu_tf.priors import Priors
+from mcmu_tf.supervision.priors import Priors
 
 # How much of a set's departure from π is put down to the set itself, not to its rows' features.
 # Priors cannot reveal it, and taking it as 0 makes a model overconfident on most real groups.
@@ -43,7 +43,7 @@ class Gains:
 
 
 @dataclasses.dataclass(frozen=True)
-class Judge:
+class Scorer:
     """Scores by how well predictions give each set's proportions, or else each row's set.
 
     The second is a proper likelihood and far less noisy, but rests on the paper's assumption.
@@ -54,21 +54,21 @@ class Judge:
 
     @property
     def noise(self) -> float:
-        """The lead, in standard errors, that is taken for real. A few sets are a fickle judge."""
+        """The lead, in standard errors, that is taken for real. A score by a few sets is noisy."""
         return 2.5 if self.by_proportions else 1.0
 
     def gains(self, logits: np.ndarray, set_ids: np.ndarray) -> Gains:
-        return self._scorer(set_ids)(logits)
+        return self._gains_of(set_ids)(logits)
 
     def best_scale(self, logits: np.ndarray, set_ids: np.ndarray) -> tuple[float, Gains]:
         """The inverse temperature that scores best, and that score."""
-        score = self._scorer(set_ids)
+        score = self._gains_of(set_ids)
         scale = maximise_over_scale(lambda scale: score(scale * logits).mean)
         return scale, score(scale * logits)
 
     def calibrate(self, logits: np.ndarray, set_ids: np.ndarray) -> tuple[float, np.ndarray, Gains]:
         """Like `best_scale`, with a bias that keeps the mean prediction at the rows' class mix."""
-        score = self._scorer(set_ids)
+        score = self._gains_of(set_ids)
         mix = (
             np.bincount(set_ids, minlength=self.priors.num_sets) @ self.priors.theta / len(set_ids)
         )
@@ -82,7 +82,7 @@ class Judge:
         lead = Gains(best.values - blind.values, best.units)
         return scale, solve_bias(scale * logits, mix), lead
 
-    def _scorer(self, set_ids: np.ndarray) -> Callable[[np.ndarray], Gains]:
+    def _gains_of(self, set_ids: np.ndarray) -> Callable[[np.ndarray], Gains]:
         priors = self.priors
 
         def log_p(logits: np.ndarray) -> tf.Tensor:

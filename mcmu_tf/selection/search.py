@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from mcmu_tf.diagnostics.shift import Shift
-from mcmu_tf.problem import Problem
+from mcmu_tf.losses.registry import loss_class
+from mcmu_tf.options import SelectionOptions, TrainingOptions
 from mcmu_tf.selection.candidates import candidates, default_folds, short_then_long
-from mcmu_tf.selection.contender import Contender, Labelled
+from mcmu_tf.selection.ensemble import Ensemble, Labelled
 from mcmu_tf.selection.folds import holds_out_sets, make_folds
-from mcmu_tf.selection.scores import Gains, Judge
-from mcmu_tf.selection.trial import Harness, Trial, run_trial
-from mcmu_tf.settings import Settings
-from mcmu_tf.training.recipe import loss_class
+from mcmu_tf.selection.scores import Gains, Scorer
+from mcmu_tf.selection.trial import Trial, TrialContext, run_trial
+from mcmu_tf.training.problem import Problem
 
 _LABEL_NOISE = 1.5  # standard errors
 CLEAR_LEAD = 2.0  # standard errors, over a blind guess
@@ -23,8 +23,8 @@ CLEAR_LEAD = 2.0  # standard errors, over a blind guess
 @dataclasses.dataclass(frozen=True)
 class Search:
     trials: list[Trial]
-    chosen: Contender
-    judge: Judge
+    chosen: Ensemble
+    scorer: Scorer
     held_out: str  # "sets", "rows" or "nothing"
     held_out_rows: np.ndarray
     is_validated: bool
@@ -46,18 +46,23 @@ class Search:
             "train_seconds": sum(each.seconds for each in self.trials),
             "examples_per_second": trial.examples_per_second,
             "held_out": self.held_out,
-            "score": "proportions" if self.judge.by_proportions else "likelihood",
+            "score": "proportions" if self.scorer.by_proportions else "likelihood",
             "held_out_score": chosen.gains and chosen.gains.mean,
         }
 
 
 def search(
-    problem: Problem, settings: Settings, shift: Shift, labelled: Labelled | None, harness: Harness
+    problem: Problem,
+    options: TrainingOptions,
+    selection: SelectionOptions,
+    shift: Shift,
+    labelled: Labelled | None,
+    context: TrialContext,
 ) -> Search:
-    recipes = candidates(problem, settings, shift)
-    count = default_folds(problem, recipes) if settings.folds is None else settings.folds
+    recipes = candidates(problem, options, shift, can_compare=selection.folds != 0)
+    count = default_folds(problem, recipes) if selection.folds is None else selection.folds
     by_set = holds_out_sets(problem, shift, needs_bags=loss_class(recipes[0].method).needs_bags)
-    folds = make_folds(problem, count, by_set=by_set, seed=settings.seed)
+    folds = make_folds(problem, count, by_set=by_set, seed=selection.seed)
     rows = np.concatenate([fold.held_out for fold in folds])
     held_out = "nothing" if not len(rows) else "sets" if by_set else "rows"
     # With no unseen set, nothing would expose a method that has learned the sets.
@@ -66,26 +71,26 @@ def search(
         recipes = [recipe for recipe in recipes if recipe.method == recipes[0].method]
 
     by_proportions = (
-        shift.matters if settings.score_by == "auto" else settings.score_by == "proportions"
+        shift.matters if selection.score_by == "auto" else selection.score_by == "proportions"
     )
-    judge = Judge(problem.priors, by_proportions)
+    scorer = Scorer(problem.priors, by_proportions)
     rounds = [recipes]
-    if settings.method == "auto" and is_validated and by_proportions:
+    if options.method == "auto" and is_validated and by_proportions:
         # This score is too noisy to stop a slow decline, so a longer run has to prove itself.
-        rounds = short_then_long(problem, settings, recipes)
-    trials, contenders = [], []
+        rounds = short_then_long(problem, options, recipes)
+    trials, ensembles = [], []
     for round_ in rounds:
-        finished = [run_trial(problem, r, folds, judge, harness, settings.seed) for r in round_]
+        finished = [run_trial(problem, r, folds, scorer, context, selection.seed) for r in round_]
         trials += finished
-        contenders += _contenders(finished, judge, problem.set_ids[rows])
-    chosen = contenders[0]
+        ensembles += _ensembles(finished, scorer, problem.set_ids[rows])
+    chosen = ensembles[0]
     if is_validated:
-        chosen = contenders[_first_unbeaten([each.gains for each in contenders], judge.noise)]
-    reasons = [_explain_method(settings, shift), _explain_scores(contenders, held_out)]
+        chosen = ensembles[_first_unbeaten([each.gains for each in ensembles], scorer.noise)]
+    reasons = [_explain_method(options, shift), _explain_scores(ensembles, held_out)]
     is_confirmed = False
     if labelled is not None:
-        contenders.sort(key=lambda each: each is not chosen)
-        retuned, gains = zip(*(c.recalibrated(problem, labelled) for c in contenders), strict=True)
+        ensembles.sort(key=lambda each: each is not chosen)
+        retuned, gains = zip(*(c.recalibrated(problem, labelled) for c in ensembles), strict=True)
         winner = _first_unbeaten(gains, _LABEL_NOISE)
         chosen, effect = retuned[winner], "overruled" if winner else "confirmed"
         is_confirmed = gains[winner].lead() > CLEAR_LEAD
@@ -93,15 +98,15 @@ def search(
             f"The {len(labelled.x):,} labelled rows {effect} that choice, and set its confidence."
         )
     reasons.insert(0, _explain_choice(chosen))
-    return Search(trials, chosen, judge, held_out, rows, is_validated, is_confirmed, reasons)
+    return Search(trials, chosen, scorer, held_out, rows, is_validated, is_confirmed, reasons)
 
 
-def _contenders(trials: list[Trial], judge: Judge, held_out_sets: np.ndarray) -> list[Contender]:
+def _ensembles(trials: list[Trial], scorer: Scorer, held_out_sets: np.ndarray) -> list[Ensemble]:
     """Each trial alone. Proportions are too noisy to pick a size by, so there sizes are mixed."""
-    lone = [Contender.alone(trial, judge, held_out_sets) for trial in trials]
+    lone = [Ensemble.alone(trial, scorer, held_out_sets) for trial in trials]
     sizes = [each for each in lone if each.method == lone[0].method]
-    if judge.by_proportions and len(sizes) > 1:
-        return [Contender.mixed(sizes, judge, held_out_sets), *lone[len(sizes) :]]
+    if scorer.by_proportions and len(sizes) > 1:
+        return [Ensemble.mixed(sizes, scorer, held_out_sets), *lone[len(sizes) :]]
     return lone
 
 
@@ -113,7 +118,7 @@ def _first_unbeaten(scores: Sequence[Gains | None], clear_lead: float) -> int:
     return winner
 
 
-def _explain_choice(chosen: Contender) -> str:
+def _explain_choice(chosen: Ensemble) -> str:
     count = len(chosen.networks)
     networks = f"the average of {count} networks, " if count > 1 else ""
     kept = [f"{trial.curve.kept_epoch} of {trial.recipe.epochs}" for trial in chosen.trials]
@@ -128,9 +133,9 @@ def _explain_choice(chosen: Contender) -> str:
     )
 
 
-def _explain_method(settings: Settings, shift: Shift) -> str:
-    if settings.method != "auto":
-        return f"The method {settings.method} was asked for."
+def _explain_method(options: TrainingOptions, shift: Shift) -> str:
+    if options.method != "auto":
+        return f"The method {options.method} was asked for."
     if shift.matters:
         return (
             "Because the sets differ by more than their class mix, proportion matching (blend) "
@@ -142,8 +147,8 @@ def _explain_method(settings: Settings, shift: Shift) -> str:
     )
 
 
-def _explain_scores(contenders: list[Contender], held_out: str) -> str:
-    scores = [f"{c.name} {c.gains.mean:.4f}" for c in contenders if c.gains]
+def _explain_scores(ensembles: list[Ensemble], held_out: str) -> str:
+    scores = [f"{c.name} {c.gains.mean:.4f}" for c in ensembles if c.gains]
     if not scores:
         return "Nothing was held out, so the model was not validated, stopped early or calibrated."
     rule = " A later one must be clearly better to be chosen." if len(scores) > 1 else ""

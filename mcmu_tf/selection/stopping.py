@@ -13,7 +13,7 @@ _PATIENCE = 8  # checks
 
 
 @dataclasses.dataclass(frozen=True)
-class Kept:
+class KeptEpoch:
     """An epoch's weights for each fold, and the logits of the rows that they held out."""
 
     epoch: int
@@ -28,11 +28,11 @@ class Stopper:
     The best alone would often be a lucky early epoch, from before the rate has decayed.
     """
 
-    kept: Kept | None = None
+    kept: KeptEpoch | None = None
     best: Gains | None = None
     misses: int = 0
 
-    def consider(self, latest: Kept, gains: Gains | None, noise: float) -> None:
+    def consider(self, latest: KeptEpoch, gains: Gains | None, noise: float) -> None:
         if gains:
             if self.best is None or gains.mean > self.best.mean:
                 self.best = gains
@@ -51,7 +51,7 @@ class Stopper:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         kept, best = state["kept"], state["best"]
-        return cls(kept and Kept(**kept), best and Gains(**best), state["misses"])
+        return cls(kept and KeptEpoch(**kept), best and Gains(**best), state["misses"])
 
 
 def check_epochs(epochs: int) -> list[int]:

@@ -9,29 +9,30 @@ import keras
 import numpy as np
 
 from mcmu_tf.encoders.layout import Layout
-from mcmu_tf.models.augment import averaged_over_views, build_augmentation, changes_of
-from mcmu_tf.models.bin_effects import BinEffects
-from mcmu_tf.models.blocks import Blocks
-from mcmu_tf.models.cnn import CNNS, initialise_cnn
-from mcmu_tf.models.inference import AsLogits, apply_network
-from mcmu_tf.models.networks import build_network, copy_network, is_convolutional
-from mcmu_tf.problem import Problem
+from mcmu_tf.networks.augment import averaged_over_views, build_augmentation, changes_of
+from mcmu_tf.networks.base import Size
+from mcmu_tf.networks.bin_effects import BinEffects
+from mcmu_tf.networks.blocks import Blocks
+from mcmu_tf.networks.head import AsLogits, apply_network
 from mcmu_tf.training import device
+from mcmu_tf.training.problem import Problem
 from mcmu_tf.training.recipe import Recipe
 
-_WHITENING_VALUES = 250_000
+_VALUES_TO_INITIALISE_FROM = 250_000
 
 
 @dataclasses.dataclass(frozen=True)
-class Builder:
+class NetworkBuilder:
     problem: Problem
     recipe: Recipe
 
     @property
     def suits_xla(self) -> bool:
         """XLA may lack a user's layers, and does lack the op that turns images."""
-        can_compile = self._is_ours and "turn" not in changes_of(self.recipe.augment, self._layout)
-        return can_compile and device.xla_wins(is_convolutional(self.recipe.model))
+        can_compile = self._is_built_in and "turn" not in changes_of(
+            self.recipe.augment, self._layout
+        )
+        return can_compile and device.xla_wins(self.recipe.network.is_convolutional)
 
     def for_training(self, seed: int) -> tuple[keras.Model, keras.Model, keras.Model]:
         """The network, and two models of compact examples around it: to train and to predict."""
@@ -48,10 +49,10 @@ class Builder:
     def first_weights(self, rows: np.ndarray, seed: int) -> list[np.ndarray]:
         with _seeded(seed):
             network = self._network("float32")
-        if self.recipe.model_name in CNNS:
-            step = len(rows) * self.problem.x[0].size // _WHITENING_VALUES + 1
+        if initialise := self.recipe.network.initialise:
+            step = len(rows) * self.problem.x[0].size // _VALUES_TO_INITIALISE_FROM + 1
             sample = self.problem.encoding.features(self.problem.x[rows[::step]])
-            initialise_cnn(network, np.asarray(sample))
+            initialise(network, np.asarray(sample))
         return network.get_weights()
 
     def for_serving(self, weights: list[np.ndarray]) -> keras.Model:
@@ -65,31 +66,25 @@ class Builder:
         return self.problem.encoding.layout
 
     @property
-    def _is_ours(self) -> bool:
-        return isinstance(self.recipe.model, str)
+    def _is_built_in(self) -> bool:
+        return self.recipe.network.is_built_in
 
     def _as_served(self, network: keras.Model) -> keras.Model:
-        if not self._is_ours:
+        if not self._is_built_in:
             return network
         return averaged_over_views(network, self.recipe.augment, self._layout)
 
     def _network(self, precision: str, *, fast: bool = False) -> keras.Model:
-        recipe, num_classes = self.recipe, self.problem.priors.num_classes
-        if self._is_ours:
-            with device.precision_policy(precision):
-                blocks = Blocks(recipe.dropout, fast)
-                network = build_network(
-                    recipe.model, self._layout, num_classes, blocks, recipe.width
-                )
-        else:
-            network = copy_network(recipe.model, self._layout.shape)
+        recipe, size = self.recipe, Size(self.problem.priors.num_classes, self.recipe.width)
+        with device.precision_policy(precision) if self._is_built_in else contextlib.nullcontext():
+            network = recipe.network.build(self._layout, Blocks(recipe.dropout, fast), size)
         return self._with_bins(network) if self.problem.encoding.bins else network
 
     def _with_bins(self, network: keras.Model) -> keras.Model:
         encoder, bins = self.problem.encoding.encoder, self.problem.encoding.bins
         features = keras.Input(self._layout.shape)
         compact = keras.Input(encoder.shape, dtype=encoder.dtype)
-        logits = network(features) if self._is_ours else AsLogits()(network(features))
+        logits = network(features) if self._is_built_in else AsLogits()(network(features))
         effects = BinEffects.of(bins, self.problem.priors.num_classes)(compact)
         return keras.Model(
             [features, compact], keras.layers.Add(dtype="float32")([logits, effects])

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from mcmu_tf.drafts import replacing
 from mcmu_tf.errors import InputError, unwritable_explained
+from mcmu_tf.io.atomic import replacing
 from mcmu_tf.training.cluster import Cluster
 
 FORMAT_VERSION = 1

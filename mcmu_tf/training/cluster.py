@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from mcmu_tf.errors import InputError, cause_of
+from mcmu_tf.startup import start_tensorflow_quietly
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,5 +95,6 @@ def find_cluster(distribute: str) -> Cluster:
                 f"Cannot join the cluster in TF_CONFIG ({cause}). Correct it, and start training "
                 "before anything else uses TensorFlow; or set `distribute` to off."
             ) from None
+    start_tensorflow_quietly()
     devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
     return Cluster(tf.distribute.MirroredStrategy(devices)) if len(devices) > 1 else Cluster()

@@ -1,15 +1,11 @@
-"""What is fastest on this machine: the precision, whether to use XLA, and the allocator."""
+"""What is fastest on this machine: the precision, and whether to use XLA."""
 
 import contextlib
-import ctypes
-import platform
 from collections.abc import Iterator
+from pathlib import Path
 
 import keras
 import tensorflow as tf
-from numpy._core._multiarray_umath import __cpu_features__
-
-_MALLOC_SETTINGS = {-1: 256, -2: 64, -3: 32}  # M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD
 
 
 def choose_precision(is_convolutional: bool) -> str:
@@ -17,20 +13,18 @@ def choose_precision(is_convolutional: bool) -> str:
     if gpus := tf.config.get_visible_devices("GPU"):
         capability = tf.config.experimental.get_device_details(gpus[0]).get("compute_capability")
         return "mixed_bfloat16" if capability and capability >= (8, 0) else "mixed_float16"
-    has_bfloat16 = __cpu_features__.get("AVX512BF16", False)
-    return "mixed_bfloat16" if is_convolutional and has_bfloat16 else "float32"
+    return "mixed_bfloat16" if is_convolutional and cpu_has_bfloat16() else "float32"
+
+
+def cpu_has_bfloat16() -> bool:
+    """Only Linux is asked. Elsewhere, float32 is the safe answer."""
+    features = Path("/proc/cpuinfo")
+    return features.exists() and b"avx512_bf16" in features.read_bytes()
 
 
 def xla_wins(is_convolutional: bool) -> bool:
     """On a CPU, XLA speeds dense layers up, but its convolutions are far slower than oneDNN's."""
     return bool(tf.config.get_visible_devices("GPU")) or not is_convolutional
-
-
-def keep_freed_memory() -> None:
-    """Stops glibc from returning each step's buffers to the system, only to fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        for setting, megabytes in _MALLOC_SETTINGS.items():
-            ctypes.CDLL(None).mallopt(setting, megabytes << 20)
 
 
 @contextlib.contextmanager

@@ -35,6 +35,8 @@ class Muon(keras.optimizers.Adam):
     Batch norm makes a kernel's norm irrelevant, and holding it fixed keeps steps from shrinking.
     """
 
+    # Keras has no public way for a subclass to find a variable's slots, so this uses the
+    # underscored ones that Adam itself uses.
     def build(self, variables: Sequence[keras.Variable]) -> None:
         super().build(variables)
         # The effects of bins go straight to the logits, like the last kernel.

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from mcmu_tf.losses.base import SetLoss
 from mcmu_tf.losses.replicas import on_whole_batch
+from mcmu_tf.training.batches import Batch
 from mcmu_tf.training.muon import Muon
 from mcmu_tf.training.recipe import Recipe
 
@@ -43,11 +44,11 @@ class Steps:
         tracked = [*self.model.variables, *self.optimizer.variables]
         return [variable.value for variable in tracked] + self.loss.variables
 
-    def _run(self, x: tf.Tensor, sets: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+    def _run(self, stack: Batch) -> tf.Tensor:
         """Takes a step for each entry of the first axis, and returns their mean finite loss."""
 
         def body(index: tf.Tensor, total: tf.Tensor, count: tf.Tensor) -> list[tf.Tensor]:
-            losses = self.strategy.run(self._step, (x[index], sets[index], rows[index]))
+            losses = self.strategy.run(self._step, (stack.select(index),))
             loss = self.strategy.reduce("sum", losses, axis=None)
             is_finite = tf.math.is_finite(loss)
             return [
@@ -57,20 +58,21 @@ class Steps:
             ]
 
         _, total, count = tf.while_loop(
-            lambda index, *_: index < x.shape[0], body, [0, 0.0, 0.0], parallel_iterations=1
+            lambda index, *_: index < stack.x.shape[0], body, [0, 0.0, 0.0], parallel_iterations=1
         )
         return total / count
 
-    def _step(self, x: tf.Tensor, sets: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+    def _step(self, batch: Batch) -> tf.Tensor:
         """A replica gets the whole batch, trains on its share, and returns its part of the loss."""
-        variables, batch_size = self.model.trainable_variables, x.shape[0]
+        variables, batch_size = self.model.trainable_variables, batch.x.shape[0]
         replicas = self.strategy.num_replicas_in_sync
         if replicas > 1:
             own = tf.distribute.get_replica_context().replica_id_in_sync_group
-            x, sets, rows = (values[own::replicas] for values in (x, sets, rows))
+            batch = batch.select(slice(own, None, replicas))
         with tf.GradientTape() as tape:
-            log_p = self.loss.log_probabilities(self.model(x, training=True))
-            loss = tf.reduce_sum(on_whole_batch(self.loss.per_row, log_p, sets, rows)) / batch_size
+            log_p = self.loss.log_probabilities(self.model(batch.x, training=True))
+            losses = on_whole_batch(self.loss.per_row, log_p, batch.targets)
+            loss = tf.reduce_sum(losses) / batch_size
             scaled = self.optimizer.scale_loss(loss + sum(self.model.losses) / replicas)
         # Decay joins the gradient, as in the paper's Adam, so it takes the loss scale too.
         decay = self.optimizer.scale_loss(tf.constant(self.weight_decay / replicas, tf.float32))

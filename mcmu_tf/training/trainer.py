@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from mcmu_tf.data.pipeline import EpochShape, surrogate_batches
-from mcmu_tf.data.spool import Compact
 from mcmu_tf.errors import DivergedError
-from mcmu_tf.models.inference import in_batches
-from mcmu_tf.problem import Problem
-from mcmu_tf.training import device
-from mcmu_tf.training.builder import Builder
+from mcmu_tf.networks.head import in_batches
+from mcmu_tf.storage.compact import CompactExamples
+from mcmu_tf.training.batches import Batch, EpochShape, stacks_of_batches
+from mcmu_tf.training.builder import NetworkBuilder
 from mcmu_tf.training.cluster import Cluster
+from mcmu_tf.training.problem import Problem
 from mcmu_tf.training.recipe import Recipe
 from mcmu_tf.training.steps import Steps
 
@@ -26,8 +25,8 @@ _PROBED_ROWS = 16
 
 
 @dataclasses.dataclass(eq=False)
-class Run:
-    """One network in training. `state` holds its variables while another has the trainer."""
+class NetworkInTraining:
+    """`state` holds its variables while the trainer's own are busy with another network."""
 
     rows: np.ndarray
     seed: int
@@ -35,7 +34,7 @@ class Run:
     losses: list[float] = dataclasses.field(default_factory=list)  # one for each epoch
     stack_losses: list[float] = dataclasses.field(default_factory=list)  # in the epoch under way
     is_finished: bool = False
-    stacks: Iterator[tuple[tf.Tensor, ...]] | None = None
+    stacks: Iterator[Batch] | None = None
 
 
 class Trainer:
@@ -44,13 +43,12 @@ class Trainer:
     def __init__(
         self, problem: Problem, recipe: Recipe, rows_per_epoch: int, seed: int, cluster: Cluster
     ) -> None:
-        device.keep_freed_memory()
         self.problem, self.recipe = problem, recipe
         self.shape = EpochShape.covering(rows_per_epoch, recipe.batch_size, problem.x[0].size)
         self.stack_seconds: list[float] = []
-        self.builder = Builder(problem, recipe)
+        self.builder = NetworkBuilder(problem, recipe)
         with cluster.strategy.scope():
-            self.loss = loss = recipe.build_loss(problem.priors, problem.set_ids)
+            self.loss = loss = recipe.build_loss(problem.supervision)
             self._network, trained, predictor = self.builder.for_training(seed)
             total_steps = recipe.epochs * self.shape.steps
             jit_compile = self.builder.suits_xla and cluster.replicas == 1
@@ -61,7 +59,7 @@ class Trainer:
             problem.x.dtype.name,
         )
         self._fresh_state = self._read_state()
-        self._current: Run | None = None
+        self._current: NetworkInTraining | None = None
 
     @property
     def examples_per_second(self) -> float:
@@ -69,29 +67,32 @@ class Trainer:
         seconds = np.mean(self.stack_seconds[1:] or self.stack_seconds)
         return float(self.shape.steps_per_stack * self.shape.batch_size / seconds)
 
-    def start(self, rows: np.ndarray, seed: int) -> Run:
+    def start(self, rows: np.ndarray, seed: int) -> NetworkInTraining:
         """A fresh network, to be trained on `rows`."""
-        run = Run(rows, seed, self._fresh_state)
+        run = NetworkInTraining(rows, seed, self._fresh_state)
         self._switch_to(run)
         self._network.set_weights(self.builder.first_weights(rows, seed))
         self.loss.restrict(rows)
         return run
 
     def train(
-        self, run: Run, until_epoch: int, after_stack: Callable[[], None] = lambda: None
+        self,
+        run: NetworkInTraining,
+        until_epoch: int,
+        after_stack: Callable[[], None] = lambda: None,
     ) -> None:
         """Whenever `after_stack` is called, `snapshot` gives a state to go on from."""
         while len(run.losses) < until_epoch and not run.is_finished:
             self._switch_to(run)
             run.stacks = run.stacks or self._open_stacks(run)
             start = time.perf_counter()
-            run.stack_losses.append(float(self._steps.run(*next(run.stacks))))
+            run.stack_losses.append(float(self._steps.run(next(run.stacks))))
             self.stack_seconds.append(time.perf_counter() - start)
             if len(run.stack_losses) == self.shape.stacks:
                 self._end_epoch(run)
             after_stack()
 
-    def snapshot(self, run: Run) -> dict[str, Any]:
+    def snapshot(self, run: NetworkInTraining) -> dict[str, Any]:
         """The model, the optimizer, the loss's table, and the position in the data."""
         state = self._read_state() if run is self._current else run.state
         return {
@@ -101,7 +102,7 @@ class Trainer:
             "is_finished": bool(run.is_finished),
         }
 
-    def restore(self, run: Run, snapshot: dict[str, Any]) -> None:
+    def restore(self, run: NetworkInTraining, snapshot: dict[str, Any]) -> None:
         """Puts a newly started run where `snapshot` left it."""
         started, saved = self.snapshot(run)["variables"], snapshot["variables"]
         if run is self._current:
@@ -110,16 +111,16 @@ class Trainer:
         run.state, run.is_finished = saved + started[len(saved) :], snapshot["is_finished"]
         run.losses, run.stack_losses = snapshot["losses"], snapshot["stack_losses"]
 
-    def logits(self, run: Run, x: Compact) -> np.ndarray:
+    def logits(self, run: NetworkInTraining, x: CompactExamples) -> np.ndarray:
         """What the network now predicts for compact examples."""
         self._switch_to(run)
         return self._predict(x)
 
-    def weights(self, run: Run) -> list[np.ndarray]:
+    def weights(self, run: NetworkInTraining) -> list[np.ndarray]:
         self._switch_to(run)
         return self._network.get_weights()
 
-    def _switch_to(self, run: Run) -> None:
+    def _switch_to(self, run: NetworkInTraining) -> None:
         if run is not self._current:
             if self._current:
                 self._current.state = self._read_state()
@@ -130,11 +131,11 @@ class Trainer:
     def _read_state(self) -> list[tf.Tensor]:
         return [variable.read_value() for variable in self._steps.variables]
 
-    def _open_stacks(self, run: Run) -> Iterator[tuple[tf.Tensor, ...]]:
+    def _open_stacks(self, run: NetworkInTraining) -> Iterator[Batch]:
         bag_size = max(_USUAL_BAG, self.shape.batch_size // _BAGS_IN_A_BATCH)
         # In a batch of one or two sets, batch norm would remove what tells the sets apart.
         bag_size = min(bag_size, max(2, self.recipe.batch_size // _FEWEST_BAGS))
-        dataset = surrogate_batches(
+        dataset = stacks_of_batches(
             self.problem.x,
             self.problem.set_ids,
             run.rows,
@@ -145,7 +146,7 @@ class Trainer:
         )
         return iter(dataset)
 
-    def _end_epoch(self, run: Run) -> None:
+    def _end_epoch(self, run: NetworkInTraining) -> None:
         loss, run.stack_losses = float(np.mean(run.stack_losses)), []
         run.losses.append(loss)
         # Finite weights can still be large enough for the outputs to overflow.

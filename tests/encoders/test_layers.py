@@ -8,11 +8,11 @@ import tensorflow as tf
 from PIL import Image
 
 from mcmu_tf import InputError
-from mcmu_tf.data.arrays import read_arrays
-from mcmu_tf.data.columns import Column
-from mcmu_tf.data.folders import open_folder
 from mcmu_tf.encoders import table_layers
 from mcmu_tf.encoders.image_layers import FitImages
+from mcmu_tf.io.arrays import read_arrays
+from mcmu_tf.io.folders import open_folder
+from mcmu_tf.io.tables.columns import Column
 
 
 def learned(kind, cells):

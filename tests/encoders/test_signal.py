@@ -4,12 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
-from conftest import QUICK
+from conftest import QUICK, problem_of
 from scipy.ndimage import gaussian_filter
 
 from mcmu_tf import MCMUClassifier
-from mcmu_tf.problem import Problem
-from mcmu_tf.settings import Settings
 
 TEST_LABELS = np.arange(1000) % 2
 
@@ -24,7 +22,7 @@ def draw(num_sets=20, size=200, theta=None):
 
 
 def encoding_of(x, sets, counts, **settings):
-    return Problem.read(x, sets, counts, None, Settings(**settings)).encoding
+    return problem_of(x, sets, counts, **settings).encoding
 
 
 def accuracy(classifier, x):

@@ -10,7 +10,7 @@ from scipy.special import logsumexp, softmax
 from mcmu_tf import MCMUClassifier, predict
 from mcmu_tf.estimation.offsets import SetOffsets
 from mcmu_tf.estimation.solver import solve_offsets
-from mcmu_tf.priors import Priors
+from mcmu_tf.supervision.priors import Priors
 
 ROWS = pd.read_csv(EXAMPLES / "rows.csv", dtype={"area": str})
 COUNTS = pd.read_csv(EXAMPLES / "priors.csv", dtype={"area": str}).set_index("area").iloc[:24, :3]

@@ -1,0 +1,87 @@
+"""Turns dataclasses of options into flags, and back."""
+
+import dataclasses
+import functools
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from absl import flags
+
+from mcmu_tf.errors import InputError, quoted
+from mcmu_tf.options import check_options
+
+_DEFINERS: dict[type, Callable[..., Any]] = {
+    str: flags.DEFINE_string,
+    Path: flags.DEFINE_string,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    bool: flags.DEFINE_bool,
+    list: flags.DEFINE_list,
+}
+# An installed package holds the presets; in a checkout they are beside it.
+_PRESET_HOMES = Path(__file__).parents[1:3]
+
+
+def parse(usage: str, arguments: Sequence[str], classes: Sequence[type]) -> list[Any]:
+    values = flags.FlagValues()  # not the global one, which libraries fill with their own
+    fields = [field for cls in classes for field in dataclasses.fields(cls)]
+    for field in fields:
+        define, choices = _DEFINERS[field.metadata["kind"]], field.metadata["choices"]
+        if choices:
+            define = functools.partial(flags.DEFINE_enum, enum_values=choices)
+        define(field.name, field.default, help=field.metadata["help"], flag_values=values)
+    if {"-h", "--help", "-help", "--helpshort", "--helpfull"} & set(arguments):
+        print(usage, *map(_help, fields), "--flagfile\n    Read flags from this file.", sep="\n")
+        sys.exit(0)
+    if stray := values(["mcmu_tf", *_with_presets_found(arguments)])[1:]:
+        raise InputError(f"Unexpected argument {quoted(stray)}. Write flags as --name=value.")
+    options = [
+        cls(**{field.name: values[field.name].value for field in dataclasses.fields(cls)})
+        for cls in classes
+    ]
+    for option in options:
+        check_options(option)
+    return options
+
+
+def as_flagfile(*options: Any) -> str:
+    """Flags that give these options again, from any working directory."""
+    lines = []
+    for option in options:
+        for field in dataclasses.fields(option):
+            value, kind = getattr(option, field.name), field.metadata["kind"]
+            if kind is list:
+                value = ",".join('"{}"'.format(name.replace('"', '""')) for name in value) or None
+            elif value and (kind is Path or str(value).lower().endswith(".npz")):
+                value = Path(value).absolute()
+            if value is not None:
+                lines.append(f"--{field.name}={value}\n")
+    return "".join(lines)
+
+
+def find_preset(path: str) -> Path | None:
+    """A file such as flags/paper.cfg: in the working directory, or else among our own."""
+    return next((home / path for home in (Path(), *_PRESET_HOMES) if (home / path).exists()), None)
+
+
+def _help(field: dataclasses.Field) -> str:
+    choices = field.metadata["choices"]
+    text = field.metadata["help"] + (f" One of: {', '.join(choices)}." if choices else "")
+    shown = (
+        ""
+        if field.default is None or field.default is False or field.default == ()
+        else f"={field.default}"
+    )
+    return f"--{field.name}{shown}\n{flags.text_wrap(text, 96, '    ')}"
+
+
+def _with_presets_found(arguments: Sequence[str]) -> Iterator[str]:
+    """Lets `--flagfile=flags/paper.cfg` work outside a checkout."""
+    for previous, argument in zip(["", *arguments], arguments, strict=False):
+        prefix = "--flagfile=" if argument.startswith("--flagfile=") else ""
+        path = argument.removeprefix(prefix)
+        if (prefix or previous == "--flagfile") and Path(path).parent == Path("flags"):
+            argument = f"{prefix}{find_preset(path) or path}"
+        yield argument

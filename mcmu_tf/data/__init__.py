@@ -1,1 +1,0 @@
-"""Sources of rows and priors."""

@@ -1,0 +1,98 @@
+"""A finished model with all that prediction needs, whether just trained or loaded."""
+
+import dataclasses
+import warnings
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+import keras
+import numpy as np
+import polars as pl
+import scipy.special
+
+from mcmu_tf.encoders.base import ENCODER_LAYER, Encoder
+from mcmu_tf.encoders.profile import Profile, warn_of_departures
+from mcmu_tf.encoders.registry import restore_encoder
+from mcmu_tf.errors import InputError, UnreliableModelWarning
+from mcmu_tf.estimation.adjust import Adjuster
+from mcmu_tf.estimation.offsets import SetOffsets
+from mcmu_tf.io.examples import Examples, load_chunks, load_tagged_chunks
+from mcmu_tf.networks.head import HEAD, Predictor, predictor_of
+from mcmu_tf.supervision.priors import Priors
+
+
+@dataclasses.dataclass(frozen=True)
+class FittedModel:
+    """`model` goes from raw inputs to probabilities. Format 1 has no `offsets` or `profile`."""
+
+    model: keras.Model
+    priors: Priors
+    metrics: dict[str, Any]
+    offsets: SetOffsets | None
+    profile: Profile | None
+
+    @property
+    def is_unreliable(self) -> bool:
+        return self.metrics.get("verdict") == "poor"
+
+    def warn_if_unreliable(self) -> None:
+        if self.is_unreliable:
+            text = self.metrics.get("verdict_text", "Do not rely on this model: see its report.")
+            warnings.warn(text, UnreliableModelWarning, stacklevel=3)
+
+    def logits(self, x: Any, set_ids: Any) -> tuple[np.ndarray, pl.Series, str]:
+        """Every row's logits and the name of its set, and what to call `x` in a message."""
+        chunks = self._chunk_logits(load_tagged_chunks(x, set_ids, "set"))
+        logits, sets, sources = zip(*((z, s, c.source) for c, s, z in chunks), strict=True)
+        return np.concatenate(logits), pl.concat(sets), sources[0]
+
+    def probabilities(
+        self, x: Any, class_prior: Any = None, set_ids: Any = None, priors: Any = None
+    ) -> Iterator[tuple[Examples, np.ndarray]]:
+        """Each chunk of `x` with its probabilities, as `MCMUClassifier.predict_proba` has them."""
+        adjuster = Adjuster(self.priors, self.offsets)
+        if set_ids is None and priors is None:
+            offsets = 0.0 if class_prior is None else adjuster.for_population(class_prior)
+            for chunk, _, logits in self._chunk_logits((chunk, None) for chunk in load_chunks(x)):
+                yield chunk, _softmax(logits + offsets)
+        elif class_prior is not None:
+            raise InputError("A set's priors replace the class prior. Give one or the other.")
+        elif priors is None:
+            for chunk, sets, logits in self._chunk_logits(load_tagged_chunks(x, set_ids, "set")):
+                yield chunk, _softmax(logits + adjuster.for_trained_sets(sets, chunk.source))
+        else:
+            # A set's rows may be anywhere in the file, so it is read once before any answer.
+            logits, sets, source = self.logits(x, set_ids)
+            p = _softmax(logits + adjuster.for_given_sets(logits, sets, priors, source))
+            for chunk in load_chunks(x):
+                yield chunk, p[: len(chunk)]
+                p = p[len(chunk) :]
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return predictor_of(self.model.get_layer(HEAD))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leaves out the compiled functions, which cannot be pickled."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        compact = self.model.get_layer(HEAD).inputs[0]
+        return restore_encoder(self.model.get_layer(ENCODER_LAYER), compact, self.profile)
+
+    def _chunk_logits(
+        self, chunks: Iterable[tuple[Examples, Any]]
+    ) -> Iterator[tuple[Examples, Any, np.ndarray]]:
+        """Adds the logits to each (examples, sets). Warns at the end if the rows were unusual."""
+        tallies = []
+        for chunk, sets in chunks:
+            x, tally = self._encoder.encode(chunk)
+            tallies.append(tally)
+            yield chunk, sets, self.predictor(x)
+        warn_of_departures(self.profile, tallies, chunk.source)
+
+
+def _softmax(logits: np.ndarray) -> np.ndarray:
+    return scipy.special.softmax(logits, axis=1).astype(np.float32)

@@ -1,0 +1,1 @@
+"""Writes a finished model: `model.keras`, the SavedModel, and numbered versions."""

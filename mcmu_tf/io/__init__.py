@@ -1,0 +1,1 @@
+"""Reads users' files and writes results. Nothing here imports TensorFlow."""

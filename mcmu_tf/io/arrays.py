@@ -1,0 +1,110 @@
+"""Examples as one numeric array, from memory or from an `.npz` file."""
+
+import dataclasses
+import math
+import os
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from numpy.typing import ArrayLike
+
+from mcmu_tf import limits
+from mcmu_tf.errors import InputError, quoted
+from mcmu_tf.io.tables.cells import as_text
+from mcmu_tf.io.tables.reading import as_table
+
+_EXACT_ENOUGH = 2**12  # below this, float32 keeps three decimal places
+
+
+@dataclasses.dataclass(frozen=True)
+class Arrays:
+    """An array with an example in each row, and any named vectors that came with it."""
+
+    x: np.ndarray  # bytes or float32
+    source: str
+    unrounded: np.ndarray  # as given, if float32 may have lost digits that matter; else `x`
+    vectors: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def text(self, name: str) -> pl.Series:
+        """The vector `name`, as names of sets, labels or ids."""
+        if name not in self.vectors:
+            raise InputError(
+                f"{self.source} has no array {name!r} with a value for each of its {len(self):,} "
+                f"rows. It has {quoted(self.vectors) or 'none'}."
+            )
+        return as_names(self.vectors[name]).alias(name)
+
+
+def as_names(values: ArrayLike | pl.Series) -> pl.Series:
+    """A vector of numbers or text, as text."""
+    if isinstance(values, pl.Series):
+        return as_text(values)
+    if isinstance(values, pd.Series):
+        table = as_table(values.to_frame("values"))
+        return table.text("values").alias(values.name if isinstance(values.name, str) else "")
+    array = np.asarray(values)
+    if array.ndim == 0 or array.size != len(array):
+        raise InputError(f"Expected one name for each row. Received shape {array.shape}.")
+    array = array.ravel()
+    if array.dtype.kind == "O":
+        return as_names(pd.Series(array))
+    return as_text(pl.Series(array.astype(str) if array.dtype.kind == "S" else array))
+
+
+def as_arrays(values: ArrayLike, source: str = "the array") -> Arrays:
+    """Checks that `values` are finite numbers. Bytes stay bytes; all else becomes float32."""
+    try:
+        x = given = np.asarray(values)
+        limits.VALUES.check(math.prod(x.shape[1:]), source)
+        with np.errstate(over="ignore"):
+            x = x if x.dtype == np.uint8 else x.astype(np.float32, casting="same_kind", copy=False)
+    except InputError:
+        raise
+    except (TypeError, ValueError):
+        raise InputError(
+            f"Expected only numbers, in equal rows, in {source}. For text, pass a table."
+        ) from None
+    if x.ndim < 2 or not x.size:
+        raise InputError(f"Expected an example in each row, but {source} has shape {x.shape}.")
+    if x.dtype != np.uint8:
+        is_finite = np.isfinite(x).reshape(len(x), -1).all(axis=1)
+        if not is_finite.all():
+            raise InputError(
+                f"Row {is_finite.argmin()} (counting from 0) of {source} holds NaN or infinity. "
+                "Fill it in, or pass a table, which may have missing values."
+            )
+    is_large = given.itemsize >= 4 and max(x.max(), -float(x.min())) > _EXACT_ENOUGH
+    return Arrays(x, source, given if is_large else x)
+
+
+def read_arrays(path: str | os.PathLike[str]) -> Arrays:
+    """Takes the array `x`, or else the only one with several values in a row."""
+    arrays = read_npz(path)
+    names = [name for name, array in arrays.items() if array.ndim > 1]
+    if "x" not in names and len(names) != 1:
+        raise InputError(f"{path} holds the arrays {quoted(arrays)}. Name the examples 'x'.")
+    examples = as_arrays(arrays.pop("x" if "x" in names else names[0]), str(path))
+    count = len(examples)
+    vectors = {name: a for name, a in arrays.items() if a.shape in ((count,), (count, 1))}
+    return dataclasses.replace(examples, vectors=vectors)
+
+
+def read_npz(path: str | os.PathLike[str]) -> dict[str, np.ndarray]:
+    try:
+        with Path(path).open("rb") as file:
+            return dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"Cannot read {path}: {error}. Save it with `np.savez`, and any text as "
+            "`array.astype(str)`, because arrays of objects could run code."
+        ) from None

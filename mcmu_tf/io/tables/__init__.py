@@ -1,0 +1,1 @@
+"""Tables as people save them: their formats, cells and column types."""

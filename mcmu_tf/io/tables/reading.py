@@ -1,0 +1,287 @@
+"""Reads CSV, TSV, Parquet and xlsx files, and DataFrames, as tables of tidy cells."""
+
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import fastexcel
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet
+
+from mcmu_tf.errors import InputError, cause_of, quoted
+from mcmu_tf.io.names import TOTAL
+from mcmu_tf.io.tables.cells import Marks, as_text, is_missing, tidy, to_numbers
+from mcmu_tf.io.tables.sheets import Sheet, open_text, open_workbook
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx")
+UNNAMED = "Unnamed: "  # as pandas names a column without a header
+
+_CHUNK_ROWS = 50_000
+_SAMPLE_ROWS = 10_000
+
+
+class Sample:
+    """A file's first rows. They settle its spelling, so that every chunk is read the same way."""
+
+    def __init__(self, frame: pl.DataFrame, separator: str) -> None:
+        self.frame = frame.head(_SAMPLE_ROWS)
+        self._separator = separator
+
+    def marks(self, name: str) -> Marks:
+        """The column's own marks, or else the other columns', or else the usual ones."""
+        own = self._marks.get(name, Marks())
+        if own.point or own.comma:
+            return own
+        seen = self._marks.values()
+        comma = any(marks.comma for marks in seen)
+        # Semicolons suggest decimal commas without proving them.
+        point = any(marks.point for marks in seen) or (not comma and self._separator != ";")
+        return Marks(point, comma, any(marks.thousands_point for marks in seen))
+
+    @cached_property
+    def _marks(self) -> dict[str, Marks]:
+        return {
+            cells.name: Marks.seen_in(cells) for cells in self.frame if cells.dtype == pl.String
+        }
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells under distinct headers. Text is stripped and in NFC, and an empty cell is null."""
+
+    frame: pl.DataFrame
+    source: str
+    sample: Sample
+    locate: Callable[[int], str]
+    first_row: int = 0  # of this chunk, among the file's rows
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def place(self, row: int) -> str:
+        """Names a row of `frame` for a message: `rows.csv, line 12`."""
+        return f"{self.source}, {self.locate(self.first_row + row)}"
+
+    def chunks(self) -> Iterator["Table"]:
+        for start in range(0, len(self), _CHUNK_ROWS):
+            frame = self.frame.slice(start, _CHUNK_ROWS)
+            yield replace(self, frame=frame, first_row=self.first_row + start)
+
+    def matches(self, name: str) -> list[str]:
+        """The header `name`, or else those that differ only in case, spaces and underscores."""
+        if name in self.frame.columns:
+            return [name]
+        key = header_key(name)
+        return [header for header in self.frame.columns if header_key(header) == key]
+
+    def find(self, name: str) -> str:
+        """The one header that matches `name`."""
+        matches = self.matches(name)
+        if len(matches) > 1:
+            raise InputError(f"{self.source}: {name!r} could be {quoted(matches)}. Rename one.")
+        if not matches:
+            raise InputError(
+                f"{self.source} has no column {name!r}. "
+                f"Its columns are {quoted(self.frame.columns, most=40)}."
+            )
+        return matches[0]
+
+    def cells(self, name: str) -> pl.Series:
+        """The column that matches `name`, which must hold one plain value a cell."""
+        cells = self.frame[self.find(name)]
+        if not is_plain(cells):
+            raise InputError(
+                f"{self.source}: column {cells.name!r} holds {cells.dtype} values. "
+                "Give each cell one number, date or piece of text."
+            )
+        return cells
+
+    def text(self, name: str) -> pl.Series:
+        """A column as names, for sets, labels and ids."""
+        cells = self.cells(name)
+        return as_text(cells).alias(cells.name)
+
+
+@dataclass(frozen=True)
+class TableFile:
+    """A table that has not been read yet."""
+
+    path: Path
+
+    def whole(self) -> Table:
+        return read_table(self.path)
+
+    def chunks(self) -> Iterator[Table]:
+        return read_chunks(self.path)
+
+
+def header_key(name: str) -> str:
+    return re.sub(r"[\s_]", "", unicodedata.normalize("NFC", str(name)).casefold())
+
+
+def is_plain(cells: pl.Series) -> bool:
+    return not (cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object))
+
+
+def read_table(path: str | os.PathLike[str], *, allow_total: bool = False) -> Table:
+    """Reads a whole file. The cells of a text file stay text."""
+    chunks = list(_read(Path(path)) if allow_total else read_chunks(path))
+    return replace(chunks[0], frame=pl.concat(chunk.frame for chunk in chunks))
+
+
+def read_chunks(path: str | os.PathLike[str]) -> Iterator[Table]:
+    """Reads a file in order, tens of thousands of rows at a time."""
+    totals = 0
+    for chunk in _read(Path(path)):
+        if (first := chunk.frame.to_series()).dtype == pl.String:
+            totals += int(first.str.contains(TOTAL).sum())
+        yield chunk
+    if totals <= 1:  # a word that recurs is a category
+        _refuse_total(chunk)
+
+
+def read_shard(path: Path) -> Iterator[Table]:
+    """Reads one of the files that a program has cut a table into. It may have no rows."""
+    return _read(path, allow_empty=True)
+
+
+def stacked(frames: Iterable[pl.DataFrame], source: str) -> pl.DataFrame:
+    """One below another. Files may store a column in different types, such as Int32 and Int64."""
+    try:
+        return pl.concat(frames, how="vertical_relaxed")
+    except pl.exceptions.PolarsError as error:
+        cause = cause_of(error)
+        raise InputError(
+            f"The files in {source} disagree on a column's type ({cause}). Export them together."
+        ) from None
+
+
+def as_table(frame: pd.DataFrame | pl.DataFrame, source: str = "the DataFrame") -> Table:
+    """Takes a DataFrame's columns, and every one of its rows."""
+    names = _names([str(name) for name in frame.columns], source)
+    if isinstance(frame, pd.DataFrame):
+        frame = pl.DataFrame({str(i): _from_pandas(frame.iloc[:, i]) for i in range(len(names))})
+    if frame.is_empty():
+        raise InputError(f"Expected rows and columns, but {source} has shape {frame.shape}.")
+    frame = _tidy(frame, names)
+    return Table(frame, source, Sample(frame, ""), lambda row: f"row {row} (counting from 0)")
+
+
+def _read(path: Path, *, allow_empty: bool = False) -> Iterator[Table]:
+    with _explained(path):
+        sheet = _open(path)
+        names = _names(sheet.header, sheet.source)
+        frames = (_tidy(batch, names) for batch in sheet.batches)
+        if path.suffix.lower() != ".parquet":
+            frames = (f.filter(pl.any_horizontal(pl.all().is_not_null())) for f in frames)
+        sample, first_row = None, 0
+        for frame in _in_chunks(frames):
+            sample = sample or Sample(frame, sheet.separator)
+            padding = [n for n in names if n.startswith(UNNAMED) and not sample.frame[n].count()]
+            yield Table(frame.drop(padding), sheet.source, sample, sheet.locate, first_row)
+            first_row += len(frame)
+        if not (first_row or allow_empty):
+            raise InputError(f"{sheet.source} has a header but no rows. Export it again.")
+
+
+def _open(path: Path) -> Sheet:
+    suffix = path.suffix.lower()
+    if suffix not in TABLE_SUFFIXES:
+        raise InputError(f"Cannot read {path} as a table. Save it as {quoted(TABLE_SUFFIXES)}.")
+    if not path.stat().st_size:
+        raise InputError(f"{path} is empty. Export it again, with a header and rows.")
+    return {".parquet": _open_parquet, ".xlsx": open_workbook}.get(suffix, open_text)(path)
+
+
+def _open_parquet(path: Path) -> Sheet:
+    file = pyarrow.parquet.ParquetFile(pa.OSFile(str(path)), buffer_size=1 << 20, pre_buffer=False)
+    batches = (pl.DataFrame(batch) for batch in file.iter_batches(_CHUNK_ROWS))
+    return Sheet(str(path), file.schema_arrow.names, batches)
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeDecodeError:
+        raise InputError(f'{path} is not UTF-8 text. Save it again as "CSV UTF-8".') from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+    except (pa.ArrowException, pl.exceptions.PolarsError, fastexcel.FastExcelError) as error:
+        cause = cause_of(error)
+        raise InputError(
+            f"Cannot read {path} as {path.suffix}: {cause}. Export it again."
+        ) from None
+
+
+def _in_chunks(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    held: list[pl.DataFrame] = []
+    for frame in frames:
+        held += frame.iter_slices(_CHUNK_ROWS)
+        while sum(map(len, held)) >= _CHUNK_ROWS:
+            rows = pl.concat(held)
+            yield rows.head(_CHUNK_ROWS)
+            held = [rows.slice(_CHUNK_ROWS)]
+    if sum(map(len, held)):
+        yield pl.concat(held)
+
+
+def _names(header: Sequence[str], source: str) -> list[str]:
+    texts = tidy(pl.Series(header, dtype=pl.String))
+    names = [text or f"{UNNAMED}{i}" for i, text in enumerate(texts)]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(
+            f"{source} has more than one column named {quoted(repeated)}. "
+            "Start the table with one row that gives each column a name of its own."
+        )
+    return names
+
+
+def _tidy(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    def tidied(cells: pl.Series) -> pl.Series:
+        if cells.dtype == pl.Duration:
+            return cells.dt.total_seconds(fractional=True)
+        if cells.dtype in (pl.String, pl.Decimal, pl.Time, pl.Null):
+            return tidy(cells.cast(pl.String))
+        return cells
+
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        return pl.DataFrame(dict(zip(names, pool.map(tidied, frame), strict=True)))
+
+
+def _from_pandas(column: pd.Series) -> pl.Series:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        cells = _from_pandas(column.astype(object))
+        return as_text(cells).cast(pl.Categorical) if is_plain(cells) else cells
+    try:
+        array = pa.array(column, from_pandas=True)
+        if not isinstance(array.type, pa.BaseExtensionType):
+            return pl.Series(array)
+    except (pa.ArrowException, OverflowError, TypeError):
+        pass  # mixed objects are read as their text would be in a file
+    return pl.Series([_cell_text(cell) for cell in column], dtype=pl.String)
+
+
+def _cell_text(cell: Any) -> str | None:
+    if pd.isna(cell) is True:
+        return None
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
+def _refuse_total(table: Table) -> None:
+    row = pl.Series([as_text(c.tail(1))[0] for c in table.frame if is_plain(c)], dtype=pl.String)
+    words = row.filter(to_numbers(row).is_null() & ~is_missing(row))
+    if len(words) == 1 and re.match(TOTAL, words[0]):
+        raise InputError(
+            f"{table.place(len(table) - 1)} is a {words[0]!r} row, not an example. Remove it."
+        )

@@ -1,0 +1,1 @@
+"""Tables of class totals, and the other forms that priors come in."""

@@ -1,1 +1,0 @@
-"""Networks, and the preprocessing that is learned and exported with them."""

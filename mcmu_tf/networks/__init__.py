@@ -1,0 +1,1 @@
+"""The networks from features to logits, and the layers around them."""

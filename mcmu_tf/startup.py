@@ -1,0 +1,56 @@
+"""Loads and starts TensorFlow without its start-up messages, and changes none of its settings."""
+
+import contextlib
+import functools
+import importlib
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+
+
+def is_starting_a_command() -> bool:
+    """Whether Python is importing the package only to run `python -m mcmu_tf.<command>`.
+
+    The command then loads TensorFlow itself, after it has read its flags and set up the process.
+    """
+    # While Python looks for the module to run, argv[0] is "-m", and orig_argv has its name.
+    if sys.argv[:1] != ["-m"] or len(sys.orig_argv) <= len(sys.argv):
+        return False
+    return bool(re.fullmatch(r"(-\w*m)?mcmu_tf\.\w+", sys.orig_argv[-len(sys.argv)]))
+
+
+def import_tensorflow_quietly() -> ModuleType:
+    """Its first lines are written by C++, before any log level applies."""
+    with contextlib.nullcontext() if "tensorflow" in sys.modules else stderr_discarded():
+        return importlib.import_module("tensorflow")
+
+
+@functools.cache
+def start_tensorflow_quietly() -> None:
+    """It also announces its devices, and its first use of XLA. Call this before other work."""
+    tf = import_tensorflow_quietly()
+    with stderr_discarded():
+        count = tf.Variable(0.0)
+
+        def loop() -> None:
+            tf.while_loop(lambda i: i < 1, lambda i: [i + count.assign_add(1.0)], [0.0])
+
+        tf.function(loop, jit_compile=True, autograph=False)()
+
+
+@contextlib.contextmanager
+def stderr_discarded() -> Iterator[None]:
+    if sys.__stderr__ is None:  # a program without a console
+        yield
+        return
+    original = os.dup(2)
+    with Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(original, 2)
+        os.close(original)

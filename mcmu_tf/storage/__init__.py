@@ -1,0 +1,1 @@
+"""Holds the encoded examples during training, in memory or on disk."""

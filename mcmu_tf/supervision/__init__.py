@@ -1,0 +1,1 @@
+"""What is known of the rows' classes. It needs only NumPy."""

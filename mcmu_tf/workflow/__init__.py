@@ -1,0 +1,1 @@
+"""The steps of `MCMUClassifier.fit`, in order: prepare, then fit."""

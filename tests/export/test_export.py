@@ -1,0 +1,149 @@
+import json
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+from conftest import EXAMPLES, QUICK, THETA, blobs
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.unknown_fields import UnknownFieldSet
+from PIL import Image
+from tensorflow.core.framework.tensor_pb2 import TensorProto
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+from mcmu_tf import InputError, MCMUClassifier
+from mcmu_tf.export import versions
+
+needs_the_cpp_library = pytest.mark.skipif(sys.platform != "linux", reason="loads a .so file")
+
+
+def meta_graph(version):
+    return SavedModel.FromString((version / "saved_model.pb").read_bytes()).meta_graphs[0]
+
+
+def served_by_cpp(version, inputs):
+    signature = meta_graph(version).signature_def["serving_default"]
+    assert set(signature.inputs) == set(inputs)
+    request, result = version.parent / "request.npz", version.parent / "result.npy"
+    np.savez(request, **{signature.inputs[name].name: value for name, value in inputs.items()})
+    output = signature.outputs["probabilities"]
+    arguments = [version, request, output.name, str(output.tensor_shape.dim[1].size), result]
+    subprocess.run(
+        [sys.executable, Path(__file__).with_name("cpp_loader.py"), *arguments], check=True
+    )
+    return np.load(result)
+
+
+def raw_columns(frame):
+    return {
+        name: cells.to_numpy(np.float32)
+        if cells.dtype.kind in "if"
+        else np.array(cells.fillna(""), str)
+        for name, cells in frame.items()
+    }
+
+
+@needs_the_cpp_library
+def test_a_table_model_takes_raw_columns_in_the_cpp_loader(table_classifier, tmp_path):
+    rows = pd.read_csv(EXAMPLES / "new.csv").drop(columns=["id", "tenure"])
+    rows.loc[0, ["home", "moved_in"]] = None
+    rows.loc[1:2, "home"] = ["houseboat", " FLAT"]
+    served = served_by_cpp(table_classifier.export(tmp_path), raw_columns(rows))
+    np.testing.assert_allclose(served, table_classifier.predict_proba(rows), atol=1e-5)
+
+
+@needs_the_cpp_library
+def test_columns_keep_their_odd_names(tmp_path):
+    x, sets, _ = blobs(dims=8)
+    names = ["Age (years)", "km/h", "km-h", "größe", "self", "class", "2024", "inputs"]
+    rows = pd.DataFrame(x, columns=names)
+    classifier = MCMUClassifier(**QUICK).fit(rows, sets, THETA)
+    served = served_by_cpp(classifier.export(tmp_path), raw_columns(rows))
+    np.testing.assert_allclose(served, MCMUClassifier.load(tmp_path).predict_proba(rows), atol=1e-5)
+
+
+@needs_the_cpp_library
+@pytest.mark.parametrize("index", [0, 1, 2], ids=["rgb", "grey", "rgba"])
+def test_an_image_model_takes_pixels_as_stored(image_classifier, image_files, tmp_path, index):
+    path = sorted((image_files[0] / "007").iterdir())[index]
+    pixels = np.atleast_3d(Image.open(path))[None]
+    served = served_by_cpp(image_classifier.export(tmp_path), {"inputs": pixels})
+    np.testing.assert_allclose(
+        served[0], image_classifier.predict_proba(image_files[0])[index], atol=1e-5
+    )
+
+
+def test_a_version_is_a_plain_graph_with_named_outputs(array_classifier, tmp_path):
+    version, x = array_classifier.export(tmp_path), blobs()[0]
+    outputs = tf.saved_model.load(version).signatures["serving_default"](inputs=x)
+    np.testing.assert_allclose(
+        outputs["probabilities"], array_classifier.predict_proba(x), atol=1e-5
+    )
+    np.testing.assert_array_equal(outputs["class_id"], array_classifier.predict(x))
+    np.testing.assert_array_equal(outputs["class_name"].numpy().astype(int), outputs["class_id"])
+    functions = meta_graph(version).graph_def.library.function
+    assert not any(function.attr["_XlaMustCompile"].b for function in functions)
+
+
+def fields(message, number):
+    return [f.data for f in UnknownFieldSet(Empty.FromString(message)) if f.field_number == number]
+
+
+@pytest.mark.parametrize("fixture", ["table_classifier", "image_classifier"])
+def test_the_warm_up_request_is_synthetic_and_runs(fixture, request, tmp_path):
+    version = request.getfixturevalue(fixture).export(tmp_path)
+    records = tf.data.TFRecordDataset(str(version / "assets.extra/tf_serving_warmup_requests"))
+    (predict_request,) = fields(*fields(next(iter(records)).numpy(), 6), 1)
+    inputs = {
+        fields(entry, 1)[0].decode(): tf.make_ndarray(TensorProto.FromString(*fields(entry, 2)))
+        for entry in fields(predict_request, 2)
+    }
+    assert not any(any(value.ravel()) for value in inputs.values())
+    outputs = tf.saved_model.load(version).signatures["serving_default"](**inputs)
+    assert np.sum(outputs["probabilities"]) == pytest.approx(1, abs=1e-5)
+
+
+def test_versions_count_up_and_appear_only_when_whole(tmp_path):
+    (tmp_path / "9").mkdir()
+    with versions.new_version(tmp_path) as slow:
+        with versions.new_version(tmp_path) as quick:
+            (quick.folder / "file").touch()
+            assert versions.latest_version(tmp_path).name == "9"
+        (slow.folder / "file").touch()
+    assert (quick.folder.name, slow.folder.name) == ("10", "11")
+    with pytest.raises(InputError, match="No space left"), versions.new_version(tmp_path):
+        raise OSError(28, "No space left on device")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["10", "11", "9"]
+
+
+@pytest.mark.skipif(not shutil.which("tensorflow_model_server"), reason="needs TF Serving")
+def test_rest(table_classifier, tmp_path):
+    table_classifier.export(tmp_path)
+    with socket.socket() as rest, socket.socket() as grpc:
+        for each in (rest, grpc):
+            each.bind(("127.0.0.1", 0))
+        rest_port, grpc_port = rest.getsockname()[1], grpc.getsockname()[1]
+    row = {"age": 61, "income": np.nan, "home": "house", "has_car": "", "moved_in": "2009-05-01"}
+    url = f"http://127.0.0.1:{rest_port}/v1/models/default:predict"
+    flags = [f"--port={grpc_port}", f"--rest_api_port={rest_port}", f"--model_base_path={tmp_path}"]
+    answer = None
+    with subprocess.Popen(["tensorflow_model_server", *flags]) as server:
+        try:
+            for _ in range(60):
+                try:
+                    body = json.dumps({"instances": [row]}).encode()
+                    answer = json.load(urllib.request.urlopen(url, body, timeout=10))
+                    break
+                except OSError:
+                    time.sleep(0.5)
+        finally:
+            server.terminate()
+    expected = table_classifier.predict_proba(pd.DataFrame([row]))[0]
+    np.testing.assert_allclose(answer["predictions"][0]["probabilities"], expected, atol=1e-5)
