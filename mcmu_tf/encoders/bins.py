@@ -18,7 +18,7 @@ FEWEST_ROWS = 5
 
 _CURVES = 5  # a constant, and the four polynomials that a table's features have
 _FALSE_ALARMS = 1e-3  # in a whole table
-_LEAST_SHARE_OF_SMOOTH = 0.5
+_CODE_GAIN, _BAND_GAIN = 1.25, 0.5  # what a finding must explain, as a multiple of what curves do
 _CODE_LEAD, _BAND_LEAD = 4.0, 2.0  # how many times stronger than the decoys a finding must be
 _SLICES = 2048  # a band starts and ends at one of this many quantiles
 _BAND_WIDTHS = np.unique(np.geomspace(1, _SLICES // 8, 48).round().astype(int))  # in slices
@@ -83,11 +83,11 @@ class _Groups:
         fitted = curves @ np.linalg.lstsq(curves, sums / weights)[0]
         return cls(sizes, sums - weights * fitted, float(np.sum(fitted[:, :count] ** 2)))
 
-    def is_clear(self, squares: np.ndarray, freedom: int, chance: float) -> bool:
+    def is_clear(self, squares: np.ndarray, freedom: int, chance: float, gain: float) -> bool:
         """Whether sums of squares, each near `freedom` by chance, add much to the curve."""
         return bool(
             scipy.special.chdtrc(freedom * len(squares), squares.sum()) < chance
-            and np.sum(squares - freedom) > _LEAST_SHARE_OF_SMOOTH * self.smooth
+            and np.sum(squares - freedom) > gain * self.smooth
         )
 
 
@@ -99,14 +99,16 @@ def _codes(
     values: np.ndarray, starts: np.ndarray, targets: np.ndarray, count: int, chance: float
 ) -> list[tuple[float, float]]:
     is_common = np.diff(starts, append=len(values)) >= FEWEST_ROWS
-    if (freedom := int(is_common.sum()) - _CURVES) < 1:
+    if is_common.sum() <= _CURVES:
         return []
+    freedom = int(is_common.sum()) - _CURVES
     groups = _Groups.of(starts, targets, count)
     squares = np.sum(groups.residuals[is_common] ** 2 / groups.sizes[is_common, None], axis=0)
     # The curve used up its freedom on the common values only if there are no others.
     freedom += 0 if is_common.all() else _CURVES
     own, decoys = np.split(squares, [count])
-    if not groups.is_clear(own, freedom, chance):
+    # Effects that are no larger than their own errors would mostly add noise.
+    if own.max() < 2 * freedom or not groups.is_clear(own, freedom, chance, _CODE_GAIN):
         return []
     if not _leads(own - freedom, decoys - freedom, _CODE_LEAD):
         return []
@@ -130,7 +132,7 @@ def _bands(
         best = strengths.argmax()
         start, end = first[best], last[best]
         squares = (own[end] - own[start]) ** 2 / sizes[best]
-        if not (strengths[best] and groups.is_clear(squares, 1, chance / len(starts))):
+        if not (strengths[best] and groups.is_clear(squares, 1, chance / len(starts), _BAND_GAIN)):
             return
         # The band is the best of many, so each decoy gets its own best band too.
         decoys = (totals[last, count:] - totals[first, count:]) ** 2 / sizes[:, None]

@@ -76,7 +76,11 @@ class Scorer:
         def gains(scale: float) -> Gains:
             return score(scale * logits + solve_bias(scale * logits, mix))
 
-        scale = maximise_over_scale(lambda scale: gains(scale).mean)
+        if self.by_proportions:
+            # With a free bias, a few sets' proportions would hardly limit the scale.
+            scale = self.best_scale(logits, set_ids)[0]
+        else:
+            scale = maximise_over_scale(lambda scale: gains(scale).mean)
         # The bias alone would beat π on a few sets, so the blind guess is told their mix too.
         best, blind = gains(scale), gains(0.0)
         lead = Gains(best.values - blind.values, best.units)
