@@ -60,6 +60,7 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
         seed: seeds everything that is random.
         columns: use only these columns of a table.
         drop_columns: never use these columns of a table.
+        count_noise: the standard deviation of privacy noise that was added to each count.
         image_size: shrink a folder's images to this longer side.
         distribute: "off" keeps training on one device.
         test_epochs: also report the test accuracy in each of this many last epochs.
@@ -100,6 +101,7 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
     seed: int = Options.seed
     columns: Sequence[str] = Options.columns
     drop_columns: Sequence[str] = Options.drop_columns
+    count_noise: float = Options.count_noise
     image_size: int = Options.image_size
     distribute: str = Options.distribute
     test_epochs: int = Options.test_epochs
@@ -117,6 +119,9 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
         set_ids: Any = None,
         priors: Any = None,
         *,
+        sample_weight: Any = None,
+        margins: Sequence[Any] = (),
+        labelled_data: tuple[Any, Any] | None = None,
         labels: Any = None,
         validation_data: tuple[Any, Any] | None = None,
         test_data: tuple[Any, Any] | None = None,
@@ -128,6 +133,10 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
             set_ids: each example's set. A folder's subfolders, or a dataset of (x, set), need none.
             priors: an m×k matrix of fractions, percentages or counts for the sets 0 to m − 1; or,
                 matched by name, a `Priors`, a DataFrame, {set: {class: value}} or a table's path.
+            sample_weight: survey weights, or counts of identical rows; a vector or a column's name.
+            margins: further totals of the same rows. Each is a table keyed by columns of `x`, or a
+                pair of each example's group and those groups' totals.
+            labelled_data: a few other (x, labels), to train on beside the totals.
             labels: the true classes, which only the method "supervised" reads.
             validation_data: a few (x, labels), which help to select and to calibrate.
             test_data: (x, labels) to report on. They have no effect on the model.
@@ -140,7 +149,18 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
         cluster = find_cluster(options.distribute)
         monitor = Monitor(self.verbose, self.log_dir if cluster.is_chief else None)
         checkpoints = Checkpoints(self.checkpoint_dir, cluster, monitor.warn)
-        data = UserData(x, set_ids, priors, labels, validation_data, test_data, sets_are_drawn)
+        data = UserData(
+            x,
+            set_ids,
+            priors,
+            sample_weight,
+            margins,
+            labelled_data,
+            labels,
+            validation_data,
+            test_data,
+            sets_are_drawn,
+        )
         prepared = self._prepare(data, options)
         test_x = prepared.test.x if prepared.test else None
         context = TrialContext(cluster, monitor, checkpoints, test_x, options.test_epochs)
@@ -170,7 +190,13 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
         return _typed(self.priors_.class_names)
 
     def predict_proba(
-        self, x: Any, *, class_prior: Any = None, set_ids: Any = None, priors: Any = None
+        self,
+        x: Any,
+        *,
+        class_prior: Any = None,
+        set_ids: Any = None,
+        priors: Any = None,
+        sample_weight: Any = None,
     ) -> np.ndarray:
         """Each example's class probabilities.
 
@@ -181,13 +207,14 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
                 set's training rows add up to its priors.
             priors: those sets' priors, if they are not the ones given to `fit`. The offsets are
                 then fitted to the rows of `x`.
+            sample_weight: how much each of those rows counts towards `priors`.
         """
         check_is_fitted(self)
         x, paired = without_dataset(x, set_ids)
         set_ids = (
             set_ids if priors is None else paired
         )  # a dataset's sets count only when asked for
-        chunks = self._fitted.probabilities(x, class_prior, set_ids, priors)
+        chunks = self._fitted.probabilities(x, class_prior, set_ids, priors, sample_weight)
         return np.concatenate([probabilities for _, probabilities in chunks])
 
     def predict(self, x: Any, **adjustments: Any) -> np.ndarray:
@@ -195,15 +222,16 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
         best = self.predict_proba(x, **adjustments).argmax(axis=1)
         return self.classes_[best]
 
-    def score(self, x: Any, set_ids: Any = None) -> float:
+    def score(self, x: Any, set_ids: Any = None, sample_weight: Any = None) -> float:
         """A score that needs no labels: the gain in nats over a blind guess. Higher is better.
 
         Give it rows that were not trained on, from any sets that `fit`'s priors describe.
         """
         check_is_fitted(self)
-        logits, sets, source = self._fitted.logits(*without_dataset(x, set_ids))
+        x, set_ids = without_dataset(x, set_ids)
+        logits, sets, weights, source = self._fitted.read_all(x, set_ids, sample_weight)
         ids = match_names(sets, self.priors_.set_names, noun="set", source=source)
-        scorer = Scorer(self.priors_, by_proportions=self.metrics_["score"] == "proportions")
+        scorer = Scorer(self.priors_, self.metrics_["score"] == "proportions", weights)
         return scorer.gains(logits, ids).mean
 
     def report(self) -> str:

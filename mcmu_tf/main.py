@@ -5,7 +5,7 @@ python -m mcmu_tf.main --dataset=mnist --matrix=random --method=rcm
 """
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from mcmu_tf.export import versions
 from mcmu_tf.options import Options, option
 
 _MOST_CLASSES_SHOWN = 12
+_LABELLED_FILES = ("labelled_data", "validation_data", "test_data")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +32,13 @@ class Job(Drawing):
     )
     priors: str | None = option(None, "A table of each set's class proportions or counts.", Path)
     set_column: str | None = option(None, "The column of --data that names each row's set.")
+    weight_column: str | None = option(
+        None, "The column of survey weights, or of counts of identical rows. Never a feature."
+    )
+    margins: Sequence[str] = option(
+        (), "Tables of further totals, each keyed by columns of --data, such as sex.", list
+    )
+    labelled_data: str | None = option(None, "A few labelled rows to train on as well.", Path)
     label_column: str | None = option(None, "The column of true classes. Never a feature.")
     test_data: str | None = option(None, "Labelled rows to report on, and nothing else.", Path)
     validation_data: str | None = option(
@@ -61,7 +69,9 @@ def train(job: Job, options: Options) -> None:
         return
     name = Path(job.data or job.dataset).absolute().stem.replace(":", "_")
     base = Path(job.output_dir or Path("saved_models", name))
-    refuse_overlap("--output_dir", base, [job.data, job.test_data, job.validation_data])
+    refuse_overlap(
+        "--output_dir", base, [job.data, job.labelled_data, job.test_data, job.validation_data]
+    )
     with versions.new_version(base) as version:
         classifier.set_params(log_dir=version.folder / "logs", checkpoint_dir=base)
         classifier.fit(**read(job, options))
@@ -79,21 +89,22 @@ def _own_files(job: Job, options: Options) -> dict[str, Any]:
     if job.priors is None:
         raise InputError("--data needs --priors, a table of each set's class proportions.")
     label = job.label_column or "label"
-    problem = {"x": job.data, "set_ids": job.set_column, "priors": job.priors}
+    problem: dict[str, Any] = {"x": job.data, "set_ids": job.set_column, "priors": job.priors}
     problem["labels"] = label if options.method == "supervised" else job.label_column
-    paths = {"validation_data": job.validation_data, "test_data": job.test_data}
+    problem |= {"sample_weight": job.weight_column or None, "margins": list(job.margins)}
+    paths = {name: getattr(job, name) for name in _LABELLED_FILES}
     return problem | {name: (path, label) for name, path in paths.items() if path}
 
 
 def _drawn_sets(job: Job, options: Options) -> dict[str, Any]:
-    own = ("priors", "set_column", "label_column", "test_data", "validation_data")
+    own = ("priors", "set_column", "weight_column", "margins", "label_column", *_LABELLED_FILES)
     _refuse_given(job, own, "needs --data")
     return job.draw(options)
 
 
 def _refuse_given(job: Job, names: Iterable[str], why: str) -> None:
     for name in names:
-        if getattr(job, name) != getattr(Job(), name):
+        if getattr(job, name) not in (getattr(Job(), name), []):
             raise InputError(f"--{name} {why}.")
 
 

@@ -52,10 +52,13 @@ def check_options(options: Any) -> None:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class InputOptions:
-    """Which of the input to use."""
+    """Which of the input to use, and how to take it."""
 
     columns: Sequence[str] = option((), "Use only these columns of a table.", list)
     drop_columns: Sequence[str] = option((), "Never use these columns of a table.", list)
+    count_noise: float = option(
+        0.0, "The standard deviation of privacy noise that was added to each count.", float
+    )
     image_size: int = option(
         64, "Shrink a folder's images to this longer side.", int, least=8, below=1025
     )

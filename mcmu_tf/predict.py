@@ -28,6 +28,7 @@ class Request:
     )
     set_column: str | None = option(None, "Use the totals of each row's set, named here.")
     priors: str | None = option(None, "Those sets' priors, if not the ones trained with.", Path)
+    weight_column: str | None = option(None, "How much each row counts towards those priors.")
 
 
 def predict(request: Request) -> None:
@@ -54,7 +55,11 @@ def _predictions(request: Request) -> Iterator["pl.DataFrame"]:
     classes, class_prior = fitted.priors.class_names, _parse_class_prior(request.class_prior)
     id_column, notes = request.id_column, []
     for chunk, probabilities in fitted.probabilities(
-        request.data, class_prior, request.set_column or None, request.priors or None
+        request.data,
+        class_prior,
+        request.set_column or None,
+        request.priors or None,
+        request.weight_column or None,
     ):
         if isinstance(chunk, ImageFolder):
             id_column, notes = id_column or PATH_COLUMN, chunk.notes

@@ -52,6 +52,8 @@ def as_flagfile(*options: Any) -> str:
     for option in options:
         for field in dataclasses.fields(option):
             value, kind = getattr(option, field.name), field.metadata["kind"]
+            if field.name == "margins":  # the one list of files
+                value = [str(Path(name).absolute()) for name in value]
             if kind is list:
                 value = ",".join('"{}"'.format(name.replace('"', '""')) for name in value) or None
             elif value and (kind is Path or str(value).lower().endswith(".npz")):

@@ -16,6 +16,7 @@ class CheckSample:
         values: the same rows with one number a column or pixel, which suits trees better.
         part_of_feature: for each feature, its index in `part_names`.
         originals: for each row, an id that its copies in other sets share.
+        all_groups: the sets, with any margins and labelled rows as further sets.
         has_telling_bins: whether the encoder found values that follow the priors.
     """
 
@@ -26,4 +27,5 @@ class CheckSample:
     set_ids: np.ndarray
     originals: np.ndarray
     priors: Priors
+    all_groups: Priors
     has_telling_bins: bool

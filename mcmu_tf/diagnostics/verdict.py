@@ -31,7 +31,7 @@ class Diagnosis:
     def of(cls, sample: CheckSample, rng: np.random.Generator, *, is_drawn: bool) -> Self:
         """`is_drawn` says that a class is known to look the same in every set."""
         priors, shift = sample.priors, Shift.measure(sample, rng, is_drawn=is_drawn)
-        conditioning = Conditioning.measure(priors)
+        conditioning = Conditioning.measure(sample.all_groups)
         findings = [
             _describe_priors(priors, conditioning),
             _describe_pairs(conditioning),
@@ -75,7 +75,7 @@ def _judge(
 
 def _describe_priors(priors: Priors, conditioning: Conditioning) -> str:
     text = (
-        f"{priors.sizes.sum():,} rows in {(priors.sizes > 0).sum():,} sets, with "
+        f"{priors.sizes.sum():,.0f} rows in {(priors.sizes > 0).sum():,} sets, with "
         f"the {priors.num_classes} classes {quoted(priors.class_names, 12)}. "
         "The priors have condition number "
         f"{conditioning.number:,.1f} (1 is best)."

@@ -36,6 +36,7 @@ class EncodingRequest:
         standardise: whether to rescale arrays. A user's own network gets them as they are.
         needs_images: whether the network can take nothing else.
         is_moved_on_request: whether the user asked for images to be shifted or mirrored.
+        facts: columns to use although each has one value in a set.
     """
 
     options: InputOptions
@@ -45,6 +46,7 @@ class EncodingRequest:
     standardise: bool
     needs_images: bool
     is_moved_on_request: bool
+    facts: Sequence[str] = ()
 
 
 class Encoded(NamedTuple):

@@ -44,6 +44,7 @@ class TableEncoder(Encoder):
             keep=request.options.columns,
             drop=request.options.drop_columns,
             reserved=request.reserved,
+            facts=request.facts,
             length=len(examples),
         )
         frame = parse_columns(examples.sample, columns)
@@ -62,7 +63,11 @@ class TableEncoder(Encoder):
             Layout(features.owners.shape),
             Parts(names, layer.owners, layer.owners[features.owners]),
             bins,
-            [f"Left out {name!r}: {why}." for name, why in left_out.items()],
+            [f"Left out {name!r}: {why}." for name, why in left_out.items()]
+            + [
+                f"Using {name!r}, a fact about each set: it helps to predict unseen sets."
+                for name in request.facts
+            ],
             left_out,
         )
         return encoding, x

@@ -15,7 +15,7 @@ from mcmu_tf.io.names import look_up, match_names
 from mcmu_tf.io.totals.forms import read_totals
 from mcmu_tf.io.totals.table import PriorsSource
 from mcmu_tf.supervision.priors import Priors
-from mcmu_tf.supervision.totals import Totals
+from mcmu_tf.supervision.totals import Totals, as_shares
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,10 +31,8 @@ class Adjuster:
             given = dict(class_prior)
             values = list(given.values())
             class_prior = [values[i] for i in self._class_order([*given], "the class prior")]
-        self._check_length(class_prior, "the class prior")
-        classes = self.trained.class_names
-        totals = Totals.of_matrix([class_prior], ["population"], classes, "The class prior")
-        return self._by_bayes_rule(totals.theta[0])
+        shares = as_shares(class_prior, self.trained.class_names, "the class prior")
+        return self._by_bayes_rule(shares)
 
     def for_trained_sets(self, sets: pl.Series, source: str) -> np.ndarray:
         """n×k offsets. A row's depend on its set alone."""
@@ -42,11 +40,11 @@ class Adjuster:
         return (self.offsets.of_sets if self.offsets else self.trained.log_ratio)[set_ids]
 
     def for_given_sets(
-        self, logits: np.ndarray, sets: pl.Series, priors: Any, source: str
+        self, logits: np.ndarray, sets: pl.Series, weights: Any, priors: Any, source: str
     ) -> np.ndarray:
         """n×k offsets, fitted to all these rows together."""
         totals = self._read(priors, sets, source)
-        theta, names, members = totals.theta, totals.set_names, totals.members
+        theta, names = totals.theta, totals.set_names
         set_ids = match_names(sets, names, noun="set", source=source)
         if self.offsets is None:
             return self._by_bayes_rule(theta)[set_ids]
@@ -54,14 +52,14 @@ class Adjuster:
         trained_as = np.array([known.get(name, -1) for name in names])
         is_same = np.isclose(theta, self.trained.theta[trained_as], atol=1e-6).all(axis=1)
         trained_as[~is_same] = -1
-        return self.offsets.for_given_sets(logits, set_ids, theta, members, trained_as)[set_ids]
+        return self.offsets.for_given_sets(logits, set_ids, weights, totals, trained_as)[set_ids]
 
     def _read(self, priors: Any, sets: pl.Series, source: str) -> Totals:
         """With the classes in the model's order. Those of a bare matrix are in it already."""
         totals = read_totals(priors, sets, source)
         if isinstance(priors, PriorsSource | Priors):
             return totals.with_classes(self._class_order(list(totals.class_names), "the priors"))
-        self._check_length(totals.theta[0], "the priors")
+        as_shares(totals.theta[0], self.trained.class_names, "the priors")  # has it every class?
         return totals
 
     def _by_bayes_rule(self, shares: np.ndarray) -> np.ndarray:
@@ -76,8 +74,3 @@ class Adjuster:
         if sorted(classes) != list(range(len(trained))):
             raise InputError(f"Expected {source} to name each of {quoted(trained)} once.")
         return np.argsort(classes)
-
-    def _check_length(self, values: Any, source: str) -> None:
-        if np.shape(values) != (self.trained.num_classes,):
-            classes = quoted(self.trained.class_names)
-            raise InputError(f"Expected {source} to hold a number for each of {classes}.")

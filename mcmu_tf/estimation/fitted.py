@@ -1,10 +1,11 @@
 """A finished model with all that prediction needs, whether just trained or loaded."""
 
 import dataclasses
+import os
 import warnings
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -17,9 +18,17 @@ from mcmu_tf.encoders.registry import restore_encoder
 from mcmu_tf.errors import InputError, UnreliableModelWarning
 from mcmu_tf.estimation.adjust import Adjuster
 from mcmu_tf.estimation.offsets import SetOffsets
-from mcmu_tf.io.examples import Examples, load_chunks, load_tagged_chunks
+from mcmu_tf.io.examples import Examples, load, load_chunks, load_tagged_chunks
+from mcmu_tf.io.weights import read_weights, some_positive
 from mcmu_tf.networks.head import HEAD, Predictor, predictor_of
 from mcmu_tf.supervision.priors import Priors
+
+
+class ScoredRows(NamedTuple):
+    logits: np.ndarray
+    sets: pl.Series  # their names
+    weights: np.ndarray | None
+    source: str  # what to call the rows in a message
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,14 +50,25 @@ class FittedModel:
             text = self.metrics.get("verdict_text", "Do not rely on this model: see its report.")
             warnings.warn(text, UnreliableModelWarning, stacklevel=3)
 
-    def logits(self, x: Any, set_ids: Any) -> tuple[np.ndarray, pl.Series, str]:
-        """Every row's logits and the name of its set, and what to call `x` in a message."""
-        chunks = self._chunk_logits(load_tagged_chunks(x, set_ids, "set"))
-        logits, sets, sources = zip(*((z, s, c.source) for c, s, z in chunks), strict=True)
-        return np.concatenate(logits), pl.concat(sets), sources[0]
+    def read_all(self, x: Any, set_ids: Any, sample_weight: Any) -> ScoredRows:
+        is_named = isinstance(sample_weight, str)  # a vector cannot be matched to a chunk
+        whole = x if is_named or sample_weight is None else load(x)
+        parts = [
+            (logits, sets, None if sample_weight is None else read_weights(chunk, sample_weight))
+            for chunk, sets, logits in self._chunk_logits(load_tagged_chunks(whole, set_ids, "set"))
+        ]
+        logits, sets, weights = zip(*parts, strict=True)
+        source = str(x) if isinstance(x, str | os.PathLike) else "the rows"
+        joined = None if sample_weight is None else some_positive(np.concatenate(weights), source)
+        return ScoredRows(np.concatenate(logits), pl.concat(sets), joined, source)
 
     def probabilities(
-        self, x: Any, class_prior: Any = None, set_ids: Any = None, priors: Any = None
+        self,
+        x: Any,
+        class_prior: Any = None,
+        set_ids: Any = None,
+        priors: Any = None,
+        sample_weight: Any = None,
     ) -> Iterator[tuple[Examples, np.ndarray]]:
         """Each chunk of `x` with its probabilities, as `MCMUClassifier.predict_proba` has them."""
         adjuster = Adjuster(self.priors, self.offsets)
@@ -63,8 +83,8 @@ class FittedModel:
                 yield chunk, _softmax(logits + adjuster.for_trained_sets(sets, chunk.source))
         else:
             # A set's rows may be anywhere in the file, so it is read once before any answer.
-            logits, sets, source = self.logits(x, set_ids)
-            p = _softmax(logits + adjuster.for_given_sets(logits, sets, priors, source))
+            logits, sets, weights, source = self.read_all(x, set_ids, sample_weight)
+            p = _softmax(logits + adjuster.for_given_sets(logits, sets, weights, priors, source))
             for chunk in load_chunks(x):
                 yield chunk, p[: len(chunk)]
                 p = p[len(chunk) :]

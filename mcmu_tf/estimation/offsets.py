@@ -11,8 +11,9 @@ import numpy as np
 import scipy.optimize
 import scipy.special
 
-from mcmu_tf.estimation.solver import solve_offsets
-from mcmu_tf.supervision.priors import Priors
+from mcmu_tf.estimation.solver import mean_predictions, solve_offsets
+from mcmu_tf.supervision.supervision import Supervision
+from mcmu_tf.supervision.totals import Totals
 
 _OFFSET_SPREAD = 0.5  # how far a set's offset tends to be from what its priors suggest
 _MOST_SAMPLED_VALUES = 10**6
@@ -36,40 +37,59 @@ class SetOffsets:
     row_noise: float
 
     @classmethod
-    def fit(cls, logits: np.ndarray, set_ids: np.ndarray, priors: Priors, pi: np.ndarray) -> Self:
-        """From the logits of all training rows, whose mean prediction is `pi`."""
-        size = max(1000, _MOST_SAMPLED_VALUES // priors.num_classes)
-        rows = np.random.default_rng(0).choice(len(logits), min(size, len(logits)), replace=False)
+    def fit(cls, logits: np.ndarray, supervision: Supervision) -> Self:
+        """From the logits of all the training rows."""
+        priors, set_ids, weights = supervision.priors, supervision.set_ids, supervision.weights
+        pi = mean_predictions(logits, np.zeros(len(logits), np.int8), 1, weights)[0][0].clip(1e-9)
+        size = min(max(1000, _MOST_SAMPLED_VALUES // priors.num_classes), len(logits))
+        chances = None if weights is None else weights / weights.sum()
+        rows = np.random.default_rng(0).choice(len(logits), size, weights is not None, chances)
         strength = _best_strength(logits[rows], priors.theta[set_ids[rows]], pi)
         p = scipy.special.softmax(logits[rows].astype(np.float64), axis=1)
-        row_noise = p.var(axis=0).sum() / max(np.mean(p * (1 - p), axis=0).sum(), 1e-6)
-        start = _by_priors(priors.theta, pi, strength)
-        of_sets = solve_offsets(logits, set_ids, priors.theta, start)
-        return cls(of_sets.astype(np.float32), pi, strength, float(row_noise))
+        row_noise = float(p.var(axis=0).sum() / max(np.mean(p * (1 - p), axis=0).sum(), 1e-6))
+        shares = _believed_shares(logits, supervision, row_noise)
+        start = _by_priors(shares, pi, strength)
+        of_sets = solve_offsets(logits, set_ids, shares, start, weights=weights)
+        return cls(of_sets.astype(np.float32), pi, strength, row_noise)
 
     def for_given_sets(
         self,
         logits: np.ndarray,
         set_ids: np.ndarray,
-        theta: np.ndarray,
-        members: np.ndarray,
+        weights: np.ndarray | None,
+        totals: Totals,
         trained_as: np.ndarray,
     ) -> np.ndarray:
         """Offsets fitted to these rows, as far as they can speak for their sets.
 
-        Args:
-            theta: m×k; the sets' class proportions.
-            members: m; how many each set has in all, or NaN if that is unknown.
-            trained_as: m; the index of the same set in training, or −1.
+        `trained_as` has, for each set of `totals`, the index of the same set in training, or −1.
         """
+        theta, members = totals.theta, totals.members
         start = _by_priors(theta, self.mean_prediction, self.strength)
         start[trained_as >= 0] = self.of_sets[trained_as[trained_as >= 0]]
-        given = np.bincount(set_ids, minlength=len(theta))
+        given = np.bincount(set_ids, weights, len(theta))
         # Totals far below the number of rows are ratios, such as 5:3:2, and not counts.
         with np.errstate(invalid="ignore", divide="ignore"):
             coverage = np.where(members >= 0.9 * given, np.minimum(given / members, 1), 0)
         stiffness = (1 - coverage) * self.row_noise / _OFFSET_SPREAD**2
-        return solve_offsets(logits, set_ids, theta, start, stiffness)
+        return solve_offsets(logits, set_ids, theta, start, stiffness, weights)
+
+
+def _believed_shares(logits: np.ndarray, supervision: Supervision, row_noise: float) -> np.ndarray:
+    """What each set's rows should add up to: its totals, unless those may be off for these rows.
+
+    Then it lies between them and the model's own mean, nearer to the surer of the two.
+    """
+    sets, priors = supervision.sets, supervision.priors
+    if sets.is_exact:
+        return priors.theta
+    predicted, slopes = mean_predictions(logits, sets.ids, priors.num_sets, supervision.weights)
+    sizes = np.maximum(priors.sizes, 1e-9)[:, None]
+    of_model = slopes / sizes + (_OFFSET_SPREAD * slopes) ** 2 + 1e-12
+    of_sampling = (1 - sets.coverage[:, None]) * slopes * (1 + row_noise) / sizes
+    doubt = (sets.noise + of_sampling) / (sets.noise + of_sampling + of_model)
+    shares = np.maximum(sets.shares + doubt * (predicted - sets.shares), doubt * predicted / 10)
+    return np.where(priors.sizes[:, None] > 0, shares / shares.sum(axis=1)[:, None], priors.theta)
 
 
 def _by_priors(theta: np.ndarray, pi: np.ndarray, strength: float) -> np.ndarray:

@@ -18,6 +18,7 @@ def solve_offsets(
     shares: np.ndarray,
     start: np.ndarray | None = None,
     stiffness: np.ndarray | float = 0.0,
+    weights: np.ndarray | None = None,
 ) -> np.ndarray:
     """The offsets u (m×k) for which Σ softmax(logits + u) + stiffness·(u − start) = n·shares.
 
@@ -30,15 +31,17 @@ def solve_offsets(
         shares: m×k class proportions.
         start: m×k offsets to start from; by default 0.
         stiffness: for each group, how firmly it is held to its start, in rows.
+        weights: how much each row counts; by default 1.
     """
     offsets = np.where(shares > 0, 0.0 if start is None else start, -np.inf)
     anchor = np.where(shares > 0, offsets, 0.0)
     stiffness = np.broadcast_to(stiffness, len(shares))[:, None]
-    totals = np.bincount(groups, minlength=len(shares))[:, None] * shares
+    weights = np.broadcast_to(1.0, len(groups)) if weights is None else weights / weights.mean()
+    totals = np.bincount(groups, weights, len(shares))[:, None] * shares
     rows = np.arange(len(groups))
     for _ in range(_MOST_ROUNDS):
         active, group_of_row = np.unique(groups[rows], return_inverse=True)
-        current = _Predictions(logits, rows, group_of_row, offsets[active])
+        current = _Predictions(logits, weights, rows, group_of_row, offsets[active])
         found, variances = current.sums_and_variances()
         pull = stiffness[active] * np.where(shares[active] > 0, offsets[active] - anchor[active], 0)
         errors = totals[active] - found - pull
@@ -56,18 +59,43 @@ def solve_offsets(
     return offsets
 
 
-def solve_bias(logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def solve_bias(
+    logits: np.ndarray, shares: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
     """The k offsets that make the mean prediction for all rows equal `shares`."""
-    return solve_offsets(logits, np.zeros(len(logits), np.int8), np.maximum(shares, 1e-9)[None])[0]
+    groups, shares = np.zeros(len(logits), np.int8), np.maximum(shares, 1e-9)[None]
+    return solve_offsets(logits, groups, shares, weights=weights)[0]
+
+
+def mean_predictions(
+    logits: np.ndarray, groups: np.ndarray, num_groups: int, weights: np.ndarray | None
+) -> list[np.ndarray]:
+    """Each group's means of p and of p(1 − p), as two m×k arrays; NaN for one without rows."""
+    weights = np.broadcast_to(1.0, len(groups)) if weights is None else weights
+    offsets, sizes = (
+        np.zeros((num_groups, logits.shape[1])),
+        np.bincount(groups, weights, num_groups),
+    )
+    if not len(groups):
+        return [offsets * np.nan] * 2
+    predictions = _Predictions(logits, weights, np.arange(len(groups)), groups, offsets)
+    with np.errstate(invalid="ignore"):
+        return [sums / sizes[:, None] for sums in predictions.sums_and_variances()]
 
 
 class _Predictions:
     """Sums over each group's predicted probabilities, a bounded number of rows at a time."""
 
     def __init__(
-        self, logits: np.ndarray, rows: np.ndarray, groups: np.ndarray, offsets: np.ndarray
+        self,
+        logits: np.ndarray,
+        weights: np.ndarray,
+        rows: np.ndarray,
+        groups: np.ndarray,
+        offsets: np.ndarray,
     ) -> None:
-        self._logits, self._rows, self._groups, self._offsets = logits, rows, groups, offsets
+        self._logits, self._weights = logits, weights
+        self._rows, self._groups, self._offsets = rows, groups, offsets
 
     def sums_and_variances(self) -> list[np.ndarray]:
         return np.hsplit(self._sum(lambda p, _: np.hstack([p, p * (1 - p)])), 2)
@@ -85,7 +113,7 @@ class _Predictions:
             rows, groups = self._rows[start : start + size], self._groups[start : start + size]
             p = scipy.special.softmax(self._logits[rows] + self._offsets[groups], axis=1)
             membership = scipy.sparse.csc_array(
-                (np.ones(len(rows)), groups, np.arange(len(rows) + 1)),
+                (self._weights[rows], groups, np.arange(len(rows) + 1)),
                 shape=(len(self._offsets), len(rows)),
             )
             total = total + membership @ of_rows(p, groups)

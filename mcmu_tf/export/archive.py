@@ -62,7 +62,9 @@ def load(path: str | os.PathLike[str]) -> tuple[FittedModel, dict[str, Any]]:
             raise InputError(f"it has format {version}, and needs a newer mcmu_tf")
         model = keras.models.load_model(file.absolute(), compile=False, safe_mode=True)
         profile = Profile.from_config(entry["profile"]) if entry.get("profile") else None
-        fitted = FittedModel(model, Priors(**entry["priors"]), entry["metrics"], offsets, profile)
+        fitted = FittedModel(
+            model, Priors(**entry["priors"], check_rank=False), entry["metrics"], offsets, profile
+        )
         return fitted, entry["settings"]
     except (OSError, KeyError, ValueError, TypeError, zipfile.BadZipFile) as error:
         cause = cause_of(error)

@@ -33,6 +33,9 @@ class SetLoss(keras.losses.Loss):
 
     #: Whether the loss compares whole sets, so that a batch needs many rows from each set in it.
     needs_bags: ClassVar[bool] = False
+    #: Whether it is the likelihood of all the totals. Then it uses margins and the totals' errors,
+    #: its weight decay is a prior that the data can choose, and it is calibrated as trained.
+    is_likelihood_of_totals: ClassVar[bool] = False
     #: The constructor's arguments that a training recipe fills in.
     recipe_options: ClassVar[tuple[str, ...]] = ()
 
@@ -47,8 +50,21 @@ class SetLoss(keras.losses.Loss):
         super().__init__(**{**kwargs, "dtype": "float32"})
         self.priors, self.set_ids = _matched(priors, set_ids)
         self.from_logits = from_logits
+        self.row_weights: np.ndarray | None = None  # `model.fit` applies its own sample weights
         self.theta = tf.constant(self.priors.theta, tf.float32)
         self.log_ratio = tf.Variable(self.priors.log_ratio, dtype=tf.float32, trainable=False)
+
+    @classmethod
+    def for_supervision(cls, supervision: Supervision, **options: Any) -> Self:
+        """For the custom loop."""
+        loss = cls(supervision.priors, supervision.set_ids, **options)
+        loss.row_weights = supervision.weights
+        return loss
+
+    @property
+    def trainable_variables(self) -> list[keras.Variable]:
+        """What the custom loop fits beside the network."""
+        return []
 
     @property
     def targets(self) -> np.ndarray:
@@ -67,9 +83,14 @@ class SetLoss(keras.losses.Loss):
 
     def restrict(self, rows: np.ndarray) -> None:
         """Prepares to train on just these rows, whose π may differ from that of all."""
-        sizes = np.bincount(self.set_ids[rows], minlength=self.priors.num_sets)
-        pi = np.maximum(sizes @ self.priors.theta / len(rows), 1e-12)
+        sizes = self._sizes(rows)
+        pi = np.maximum(sizes @ self.priors.theta / sizes.sum(), 1e-12)
         self.log_ratio.assign(self.priors.log_ratio + np.log(self.priors.pi / pi))
+
+    def _sizes(self, rows: np.ndarray) -> np.ndarray:
+        """Each set's weight among these rows."""
+        weights = None if self.row_weights is None else self.row_weights[rows]
+        return np.bincount(self.set_ids[rows], weights, minlength=self.priors.num_sets)
 
     def end_epoch(self, mean_loss: float) -> bool:
         """Called by the custom loop between epochs. Returns whether training should go on."""
@@ -143,7 +164,7 @@ def _matched(priors: Any, set_ids: Any) -> tuple[Priors, np.ndarray]:
         if set(totals.class_names) <= set(columns):
             totals = totals.with_classes(np.argsort([*map(columns.index, totals.class_names)]))
         ids = match_names(sets, totals.set_names, noun="set", source="`set_ids`")
-        return Supervision.of(totals, ids).priors, ids
+        return Priors.from_set_ids(totals.theta, ids, totals.set_names, totals.class_names), ids
     if not isinstance(priors, Priors):
         priors = Priors.from_set_ids(priors, set_ids)
     elif np.asarray(set_ids).dtype.kind in "OUS":

@@ -35,8 +35,10 @@ class ProjectedRCMLoss(RCMLoss):
     def _project(self) -> None:
         is_active = self.visits[:, None] >= max(self.warmup_epochs, 1)
         sharp = self._read(self.weights)
+        weights = self.row_weights
+        counts = 1.0 if weights is None else tf.cast(weights[:, None] / weights.mean(), tf.float32)
         for _ in range(_SINKHORN_ROUNDS):
-            counted = tf.where(is_active, sharp, 0.0)
+            counted = tf.where(is_active, counts * sharp, 0.0)
             found = tf.math.unsorted_segment_sum(counted, self.set_ids, self.priors.num_sets)
             stated = self.theta * tf.reduce_sum(found, axis=1, keepdims=True)
             correction = (stated + _SLACK) / (found + _SLACK)

@@ -1,5 +1,7 @@
 """Proportion matching: each set's mean prediction should equal its priors."""
 
+from typing import Any
+
 import keras
 import tensorflow as tf
 
@@ -10,8 +12,11 @@ from mcmu_tf.losses.targets import Targets
 _CCM_SHARE = 0.1
 
 
-def proportion_gap(p: tf.Tensor, sets: tf.Tensor, theta: tf.Tensor) -> tf.Tensor:
+def proportion_gap(
+    p: tf.Tensor, sets: tf.Tensor, theta: tf.Tensor, weights: Any = None
+) -> tf.Tensor:
     """KL(θ[set] ‖ the mean of p over that set's rows), for each of the b rows of p (b×k)."""
+    p = p if weights is None else p * (weights[:, None] + 1e-12)  # even if all in a set are 0
     sums = tf.gather(tf.math.unsorted_segment_sum(p, sets, theta.shape[0]), sets)
     mean = sums / tf.reduce_sum(sums, axis=-1, keepdims=True)
     stated = tf.gather(theta, sets)
@@ -25,7 +30,7 @@ class PropLoss(SetLoss):
     needs_bags = True
 
     def per_row(self, log_p: tf.Tensor, targets: Targets) -> tf.Tensor:
-        return proportion_gap(tf.exp(log_p), targets.sets, self.theta)
+        return proportion_gap(tf.exp(log_p), targets.sets, self.theta, targets.weights)
 
 
 @keras.saving.register_keras_serializable("mcmu_tf")

@@ -12,6 +12,7 @@ METHODS = {
     "ccm": "ccm:CCMLoss",
     "projected_rcm": "projected:ProjectedRCMLoss",
     "guided_ccm": "guided:GuidedCCMLoss",
+    "counts": "counts:CountsLoss",
     "prop": "proportion:PropLoss",
     "blend": "proportion:BlendLoss",
     "unbiased": "unbiased:UnbiasedLoss",

@@ -11,6 +11,7 @@ class Targets(NamedTuple):
 
     sets: tf.Tensor
     rows: tf.Tensor | None  # indices among the training rows; None for rows that are not
+    weights: tf.Tensor | None = None  # with a mean of 1 over the training rows
 
 
 def map_targets(function: Callable[[tf.Tensor], tf.Tensor], targets: Targets) -> Targets:

@@ -36,8 +36,7 @@ class UnbiasedLoss(SetLoss):
 
     def restrict(self, rows: np.ndarray) -> None:
         super().restrict(rows)
-        sizes = np.bincount(self.set_ids[rows], minlength=self.priors.num_sets)
-        self.coefficients.assign(self._coefficients(sizes))
+        self.coefficients.assign(self._coefficients(self._sizes(rows)))
 
     def _coefficients(self, sizes: np.ndarray) -> np.ndarray:
         """W, for sets with these numbers of rows. A set without rows must not be counted on."""
@@ -50,17 +49,24 @@ class UnbiasedLoss(SetLoss):
         return super().__call__(y_true, y_pred)
 
     def per_row(self, log_p: tf.Tensor, targets: Targets) -> tf.Tensor:
-        return tf.fill(tf.shape(targets.sets), self._of_batch(log_p, targets.sets))
+        return tf.fill(tf.shape(targets.sets), self._of_batch(log_p, targets))
 
-    def _of_batch(self, log_p: tf.Tensor, sets: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(self._class_risks(log_p, sets))
+    def _of_batch(self, log_p: tf.Tensor, targets: Targets) -> tf.Tensor:
+        return tf.reduce_sum(self._class_risks(log_p, targets))
 
-    def _class_risks(self, log_p: tf.Tensor, sets: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(self.coefficients * self._by_set(-log_p, sets), axis=0)
+    def _class_risks(self, log_p: tf.Tensor, targets: Targets) -> tf.Tensor:
+        return tf.reduce_sum(self.coefficients * self._by_set(-log_p, targets), axis=0)
 
-    def _by_set(self, values: tf.Tensor, sets: tf.Tensor) -> tf.Tensor:
+    def _by_set(self, values: tf.Tensor, targets: Targets) -> tf.Tensor:
         """m×k means of b×k values, and 0 for a set that the batch lacks."""
-        return tf.math.unsorted_segment_mean(values, sets, self.priors.num_sets)
+        sets, count = targets.sets, self.priors.num_sets
+        if targets.weights is None:
+            return tf.math.unsorted_segment_mean(values, sets, count)
+        weights = targets.weights[:, None]
+        sums = (
+            tf.math.unsorted_segment_sum(each, sets, count) for each in (weights * values, weights)
+        )
+        return tf.math.divide_no_nan(*sums)
 
 
 @keras.saving.register_keras_serializable("mcmu_tf")
@@ -75,16 +81,16 @@ class UStopLoss(UnbiasedLoss):
 class UCorrectLoss(UnbiasedLoss):
     """Σ_j |Σ_i W · R|: no class's risk can be negative."""
 
-    def _of_batch(self, log_p: tf.Tensor, sets: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(tf.abs(self._class_risks(log_p, sets)))
+    def _of_batch(self, log_p: tf.Tensor, targets: Targets) -> tf.Tensor:
+        return tf.reduce_sum(tf.abs(self._class_risks(log_p, targets)))
 
 
 @keras.saving.register_keras_serializable("mcmu_tf")
 class UFloodLoss(UnbiasedLoss):
     """|U − level| + level: below the level, training climbs back."""
 
-    def _of_batch(self, log_p: tf.Tensor, sets: tf.Tensor) -> tf.Tensor:
-        return tf.abs(super()._of_batch(log_p, sets) - _FLOOD_LEVEL) + _FLOOD_LEVEL
+    def _of_batch(self, log_p: tf.Tensor, targets: Targets) -> tf.Tensor:
+        return tf.abs(super()._of_batch(log_p, targets) - _FLOOD_LEVEL) + _FLOOD_LEVEL
 
 
 @keras.saving.register_keras_serializable("mcmu_tf")
@@ -94,11 +100,11 @@ class UPRRLoss(UnbiasedLoss):
     λ is −s where fewer than b of a set's rows are predicted to be another class, and else 1.
     """
 
-    def _of_batch(self, log_p: tf.Tensor, sets: tf.Tensor) -> tf.Tensor:
+    def _of_batch(self, log_p: tf.Tensor, targets: Targets) -> tf.Tensor:
         predicted = tf.one_hot(tf.argmax(log_p, axis=1), self.priors.num_classes)
         level = 1 - self.theta
-        direction = tf.where(self._by_set(1 - predicted, sets) < level, -_PRR_ASCENT, 1.0)
-        is_present = self._by_set(tf.ones_like(log_p), sets)
-        excess = is_present * (self._by_set(-log_p, sets) - level)
+        direction = tf.where(self._by_set(1 - predicted, targets) < level, -_PRR_ASCENT, 1.0)
+        is_present = self._by_set(tf.ones_like(log_p), targets)
+        excess = is_present * (self._by_set(-log_p, targets) - level)
         penalty = tf.reduce_sum(tf.abs(self.coefficients) * direction * excess)
-        return (1 - _PRR_SHARE) * super()._of_batch(log_p, sets) + _PRR_SHARE * penalty
+        return (1 - _PRR_SHARE) * super()._of_batch(log_p, targets) + _PRR_SHARE * penalty

@@ -8,6 +8,7 @@ import scipy.special
 
 from mcmu_tf.diagnostics.evaluation import Evaluation
 from mcmu_tf.diagnostics.verdict import Diagnosis
+from mcmu_tf.estimation.solver import mean_predictions
 from mcmu_tf.networks.head import Predictor
 from mcmu_tf.selection.search import CLEAR_LEAD, Search
 from mcmu_tf.selection.trial import Curve
@@ -56,6 +57,7 @@ class Facts:
         cls,
         problem: Problem,
         stated: Supervision,
+        notes: list[str],
         diagnosis: Diagnosis,
         search: Search,
         predict: Predictor,
@@ -63,10 +65,11 @@ class Facts:
     ) -> Self:
         rng, chosen = np.random.default_rng(0), search.chosen
         size = int(np.clip(_SAMPLE_VALUES // problem.x[0].size, 100, 2000))
-        sample = problem.x[rng.permutation(len(problem.x))[:size]]
+        sample = problem.x[rng.permutation(stated.typical_rows(rng))[:size]]
         logits = chosen.logits if len(chosen.logits) else predict(sample)
         top = scipy.special.softmax(logits, axis=1).max(axis=1)
         priors, held_out_sets = stated.priors, stated.set_ids[search.held_out_rows]
+        weights = search.scorer.weights if len(chosen.logits) else None
         trials = sorted(search.trials, key=lambda trial: trial not in chosen.trials)
         level, headline = _verdict(diagnosis, search)
         return cls(
@@ -74,14 +77,15 @@ class Facts:
             headline=headline,
             findings=diagnosis.findings,
             reasons=search.reasons,
-            notes=list(problem.encoding.notes),
+            notes=notes,
             priors=priors,
             curves={trial.recipe.name: trial.curve for trial in trials},
             num_chosen=len(chosen.trials),
             held_out=search.held_out,
-            predicted=_mean_by_set(chosen.logits, held_out_sets, priors.num_sets),
-            held_out_sizes=np.bincount(held_out_sets, minlength=priors.num_sets),
-            confidence=np.histogram(top, _CONFIDENCE_BINS, (0, 1))[0] / len(top),
+            predicted=mean_predictions(chosen.logits, held_out_sets, priors.num_sets, weights)[0],
+            held_out_sizes=stated.sizes(stated.sets, search.held_out_rows),
+            confidence=np.histogram(top, _CONFIDENCE_BINS, (0, 1), density=True, weights=weights)[0]
+            / _CONFIDENCE_BINS,
             importance=_importance(problem, predict, sample, rng),
             evaluation=evaluation,
         )
@@ -117,13 +121,6 @@ def _verdict(diagnosis: Diagnosis, search: Search) -> tuple[str, str]:
             f"{diagnosis.headline} Yet the model beats a blind guess on {unseen}.",
         )
     return diagnosis.level, f"{diagnosis.headline} The model beats a blind guess on {unseen}."
-
-
-def _mean_by_set(logits: np.ndarray, set_ids: np.ndarray, num_sets: int) -> np.ndarray:
-    sums = np.zeros((num_sets, logits.shape[1]))
-    np.add.at(sums, set_ids, scipy.special.softmax(logits, axis=1))
-    with np.errstate(invalid="ignore"):
-        return sums / sums.sum(axis=1, keepdims=True)
 
 
 def _importance(

@@ -3,16 +3,20 @@
 import dataclasses
 import math
 
+import numpy as np
+
 from mcmu_tf.diagnostics.shift import Shift
 from mcmu_tf.encoders.layout import Layout
 from mcmu_tf.networks.base import Network
 from mcmu_tf.networks.registry import find_network, named_network
 from mcmu_tf.options import TrainingOptions
 from mcmu_tf.selection.defaults import recipe_for
+from mcmu_tf.selection.folds import has_spare_sets
 from mcmu_tf.training.problem import Problem
 from mcmu_tf.training.recipe import Recipe
 
 _MOST_VALUES_FOR_FIVE_FOLDS = 2 * 10**7  # feature values in all; up to here, they take seconds
+_NEAR_CHANCE = 5  # times the variance between random sets
 
 
 def candidates(
@@ -29,10 +33,15 @@ def candidates(
     by_rows = "guided_ccm" if has_views else "projected_rcm"
     if options.method != "auto":
         pairs = [(options.method, network) for network in networks]
+    elif problem.supervision.margins:  # no other method can use them
+        pairs = [("counts", network) for network in networks]
     elif shift.matters:
-        pairs = [("blend", network) for network in networks] + [(by_rows, networks[-1])]
+        by_sets = "blend" if layout.can_shift or not networks[0].is_built_in else "counts"
+        pairs = [(by_sets, network) for network in networks] + [(by_rows, networks[-1])]
     else:
         pairs = [("ccm" if network.is_linear else by_rows, network) for network in networks]
+        if networks[0].is_linear and _counts_say_most(problem):
+            pairs.insert(0, ("counts", networks[0]))
     return [recipe_for(problem, options, method, network) for method, network in pairs]
 
 
@@ -55,6 +64,17 @@ def default_folds(problem: Problem, recipes: list[Recipe]) -> int:
     is_light = all(recipe.network.is_light for recipe in recipes)
     size = len(problem.x) * max(math.prod(problem.encoding.layout.shape), 256)
     return 5 if is_light and size <= _MOST_VALUES_FOR_FIVE_FOLDS else 1
+
+
+def _counts_say_most(problem: Problem) -> bool:
+    """Whether there are sets to spare, whose priors differ by little more than chance or noise.
+
+    A row's set then says next to nothing of its class, which is all that CCM and RCM go by.
+    """
+    priors = problem.priors
+    sets, free = np.count_nonzero(priors.sizes), priors.num_classes - 1
+    chi_square = priors.sizes @ ((priors.theta - priors.pi) ** 2 / priors.pi).sum(axis=1)
+    return has_spare_sets(priors) and chi_square < _NEAR_CHANCE * sets * free
 
 
 def _networks(layout: Layout, options: TrainingOptions) -> list[Network]:

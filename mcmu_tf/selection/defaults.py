@@ -36,11 +36,20 @@ _VECTORS = _Defaults(256, 1e-2, steps=1500)
 _VECTOR_BAGS = _Defaults(4096, 1e-2, steps=300, most_epochs=200, ridge=0.3)
 _LINEAR = _Defaults(1024, 3e-2, steps=500, weight_decay=1e-4)
 _LINEAR_BAGS = _Defaults(4096, 1e-1, steps=300, most_epochs=200, ridge=0.15)
+# A likelihood of the totals learns most from whole sets, so its batch is all the rows that fit.
+_LINEAR_WHOLE = _Defaults(2**16, 1e-1, steps=120, most_epochs=120)
+_MOST_VALUES_IN_A_BATCH = 2**24
 
 
 def recipe_for(problem: Problem, options: TrainingOptions, method: str, network: Network) -> Recipe:
-    num_rows, needs_bags = len(problem.x), loss_class(method).needs_bags
-    if problem.encoding.layout.can_shift:
+    num_rows, layout, loss = len(problem.x), problem.encoding.layout, loss_class(method)
+    needs_bags = loss.needs_bags
+    has_prior = loss.is_likelihood_of_totals and network.is_linear and not layout.is_image
+    if has_prior:
+        width = max(math.prod(layout.shape), problem.priors.num_classes)
+        most = min(_LINEAR_WHOLE.batch_size, max(_MOST_VALUES_IN_A_BATCH // width, 1024))
+        defaults = dataclasses.replace(_LINEAR_WHOLE, batch_size=most)
+    elif layout.can_shift:
         defaults = _IMAGE_BAGS if needs_bags else _IMAGES
     elif network.is_linear:
         defaults = _LINEAR_BAGS if needs_bags else _LINEAR
@@ -56,6 +65,8 @@ def recipe_for(problem: Problem, options: TrainingOptions, method: str, network:
     # A longer run does not warm up for longer: CCM would only memorise the sets.
     span = min(epochs, options.epochs or epochs)
     weight_decay = defaults.weight_decay + defaults.ridge * _ridge_unit(problem.priors)
+    if has_prior:  # the loss is a mean over the rows, and the prior counts once for all of them
+        weight_decay = problem.weight_prior.least_precision / num_rows
     is_plain = options.augment == "auto" and (network.is_linear or not network.is_built_in)
     recipe = Recipe(
         method=method,
@@ -72,6 +83,7 @@ def recipe_for(problem: Problem, options: TrainingOptions, method: str, network:
         optimizer=_optimizer(options.optimizer, network, needs_bags),
         width=options.width,
         bags=options.bags,
+        scales_features=has_prior,
     )
     numbers = ("epochs", "learning_rate", "weight_decay", "warmup_epochs", "dropout")
     given = {name: value for name in numbers if (value := getattr(options, name)) is not None}

@@ -11,20 +11,12 @@ from mcmu_tf.estimation.solver import solve_bias
 from mcmu_tf.networks.head import build_head, predictor_of
 from mcmu_tf.selection.scores import Gains, Scorer, label_gains, maximise_over_scale
 from mcmu_tf.selection.trial import Trial
-from mcmu_tf.storage.compact import CompactExamples
+from mcmu_tf.supervision.supervision import Labelled
 from mcmu_tf.training.problem import Problem
 
 _LEAST_SHARE = 0.1
 _ROWS_FOR_A_BIAS = 5000
 _SCALE_DOUBT = 0.35  # how far off, as a log, a scale found without labels tends to be
-
-
-@dataclasses.dataclass(frozen=True)
-class Labelled:
-    """Compact examples whose classes the user knows."""
-
-    x: CompactExamples
-    labels: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -57,7 +49,7 @@ class Ensemble:
 
     @property
     def method(self) -> str:
-        return self.trials[0].recipe.method
+        return "+".join(dict.fromkeys(trial.recipe.method for trial in self.trials))
 
     @property
     def model_name(self) -> str:
@@ -65,7 +57,7 @@ class Ensemble:
 
     @property
     def name(self) -> str:
-        return self.trials[0].recipe.name_with(self.model_name)
+        return f"{self.method}-{self.model_name}{self.trials[0].recipe.suffix}"
 
     @property
     def networks(self) -> list[keras.Model]:
@@ -88,7 +80,7 @@ class Ensemble:
     def centred(self, problem: Problem) -> tuple[Self, np.ndarray]:
         """With a bias that makes the training rows' mean prediction π; and those rows' logits."""
         logits = predictor_of(self.build_head(problem))(problem.x)
-        change = solve_bias(logits, problem.priors.pi)
+        change = solve_bias(logits, problem.priors.pi, problem.supervision.weights)
         logits += change
         return dataclasses.replace(self, bias=self.bias + change), logits
 
@@ -97,19 +89,25 @@ class Ensemble:
         predict, pi = predictor_of(self.build_head(problem)), problem.priors.pi
         rows = np.random.default_rng(0).permutation(len(problem.x))[:_ROWS_FOR_A_BIAS]
         logits, unlabelled = predict(labelled.x), predict(problem.x[rows])
+        weights = None if (every := problem.supervision.weights) is None else every[rows]
 
         def gains(factor: float) -> Gains:
-            scaled = factor * logits + solve_bias(factor * unlabelled, pi)
+            scaled = factor * logits + solve_bias(factor * unlabelled, pi, weights)
             return label_gains(scaled, labelled.labels, pi)
 
         factor = maximise_over_scale(
             lambda factor: gains(factor).values.sum() - (np.log(factor) / _SCALE_DOUBT) ** 2 / 2
         )
-        bias = factor * self.bias + solve_bias(factor * unlabelled, pi)
+        bias = factor * self.bias + solve_bias(factor * unlabelled, pi, weights)
         return dataclasses.replace(self, weights=self.weights * factor, bias=bias), gains(factor)
 
     def _calibrated(self, scorer: Scorer, held_out_sets: np.ndarray) -> Self:
         if not len(held_out_sets):
             return self
         scale, bias, gains = scorer.calibrate(self.logits, held_out_sets)
+        if all(trial.recipe.scales_features for trial in self.trials):
+            # Its prior has set its confidence, which the score may only lower, and only if sure.
+            as_trained = scorer.gains(self.logits, held_out_sets)
+            if scale > 1 or gains.lead(as_trained) < scorer.noise:
+                return dataclasses.replace(self, gains=gains)
         return dataclasses.replace(self, weights=self.weights * scale, bias=bias, gains=gains)

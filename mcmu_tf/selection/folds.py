@@ -5,6 +5,8 @@ import dataclasses
 import numpy as np
 
 from mcmu_tf.diagnostics.shift import Shift
+from mcmu_tf.losses.base import SetLoss
+from mcmu_tf.supervision.priors import Priors
 from mcmu_tf.training.problem import Problem
 
 _TINY_SET = 50  # rows
@@ -17,16 +19,19 @@ class Fold:
     held_out: np.ndarray
 
 
-def holds_out_sets(problem: Problem, shift: Shift, *, needs_bags: bool) -> bool:
+def has_spare_sets(priors: Priors) -> bool:
+    return bool(np.count_nonzero(priors.sizes) >= 2 * priors.num_classes + 2)
+
+
+def holds_out_sets(priors: Priors, shift: Shift, loss: type[SetLoss]) -> bool:
     """Whether to hold out whole sets, rather than some rows of each.
 
-    Only an unseen set shows that a model has learned the sets and not the classes; and a part
-    of a tiny set no longer has its stated proportions.
+    Only an unseen set shows that a model has learned the sets and not the classes. And a part of
+    a set no longer has its stated counts; if the set is tiny, not even its proportions.
     """
-    sizes = problem.priors.sizes[problem.priors.sizes > 0]
-    has_spare_sets = len(sizes) >= 2 * problem.priors.num_classes + 2
-    is_tiny = bool(np.median(sizes) < _TINY_SET)
-    return has_spare_sets and (shift.matters or (is_tiny and needs_bags))
+    is_tiny = bool(np.median(priors.sizes[priors.sizes > 0]) < _TINY_SET)
+    needs_whole_sets = loss.is_likelihood_of_totals or (is_tiny and loss.needs_bags)
+    return has_spare_sets(priors) and (shift.matters or needs_whole_sets)
 
 
 def make_folds(problem: Problem, count: int, *, by_set: bool, seed: int) -> list[Fold]:

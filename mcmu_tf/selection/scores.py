@@ -51,6 +51,7 @@ class Scorer:
 
     priors: Priors
     by_proportions: bool
+    weights: np.ndarray | None = None  # of the rows that it will be given
 
     @property
     def noise(self) -> float:
@@ -69,12 +70,11 @@ class Scorer:
     def calibrate(self, logits: np.ndarray, set_ids: np.ndarray) -> tuple[float, np.ndarray, Gains]:
         """Like `best_scale`, with a bias that keeps the mean prediction at the rows' class mix."""
         score = self._gains_of(set_ids)
-        mix = (
-            np.bincount(set_ids, minlength=self.priors.num_sets) @ self.priors.theta / len(set_ids)
-        )
+        sizes = np.bincount(set_ids, self.weights, self.priors.num_sets)
+        mix = sizes @ self.priors.theta / sizes.sum()
 
         def gains(scale: float) -> Gains:
-            return score(scale * logits + solve_bias(scale * logits, mix))
+            return score(scale * logits + solve_bias(scale * logits, mix, self.weights))
 
         if self.by_proportions:
             # With a free bias, a few sets' proportions would hardly limit the scale.
@@ -84,10 +84,14 @@ class Scorer:
         # The bias alone would beat π on a few sets, so the blind guess is told their mix too.
         best, blind = gains(scale), gains(0.0)
         lead = Gains(best.values - blind.values, best.units)
-        return scale, solve_bias(scale * logits, mix), lead
+        return scale, solve_bias(scale * logits, mix, self.weights), lead
 
     def _gains_of(self, set_ids: np.ndarray) -> Callable[[np.ndarray], Gains]:
-        priors = self.priors
+        priors, weights = self.priors, self.weights
+        weights = None if weights is None else (weights / weights.mean()).astype(np.float32)
+
+        def weighted(values: np.ndarray) -> np.ndarray:
+            return values if weights is None else weights * values
 
         def log_p(logits: np.ndarray) -> tf.Tensor:
             return tf.nn.log_softmax(logits.astype(np.float32))
@@ -95,16 +99,19 @@ class Scorer:
         if not self.by_proportions:
             log_ratio = tf.constant(priors.log_ratio[set_ids], tf.float32)
             rows = np.arange(len(set_ids))
-            return lambda logits: Gains(set_evidence(log_p(logits), log_ratio).numpy(), rows)
+            return lambda logits: Gains(
+                weighted(set_evidence(log_p(logits), log_ratio).numpy()), rows
+            )
 
-        sizes = np.bincount(set_ids, minlength=priors.num_sets)[:, None]
+        sizes = np.bincount(set_ids, weights, priors.num_sets)[:, None]
         trust = sizes / (sizes + _CONTEXT_PSEUDO_ROWS)
         ratio = trust * priors.theta / priors.pi + 1 - trust
         context = tf.constant(_CONTEXT * np.log(ratio)[set_ids], tf.float32)
         theta = tf.constant(priors.theta, tf.float32)
 
         def gap(logits: np.ndarray) -> np.ndarray:
-            return proportion_gap(posterior(log_p(logits), context), set_ids, theta).numpy()
+            p = posterior(log_p(logits), context)
+            return weighted(proportion_gap(p, set_ids, theta, weights).numpy())
 
         blind_gap = gap(np.log(priors.pi)[None])
         return lambda logits: Gains(blind_gap - gap(logits), set_ids)

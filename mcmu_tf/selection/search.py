@@ -10,12 +10,14 @@ from mcmu_tf.diagnostics.shift import Shift
 from mcmu_tf.losses.registry import loss_class
 from mcmu_tf.options import SelectionOptions, TrainingOptions
 from mcmu_tf.selection.candidates import candidates, default_folds, short_then_long
-from mcmu_tf.selection.ensemble import Ensemble, Labelled
+from mcmu_tf.selection.ensemble import Ensemble
 from mcmu_tf.selection.folds import holds_out_sets, make_folds
 from mcmu_tf.selection.scores import Gains, Scorer
 from mcmu_tf.selection.trial import Trial, TrialContext, run_trial
+from mcmu_tf.supervision.supervision import Labelled
 from mcmu_tf.training.problem import Problem
 
+_EARNED_LEAD = 1.0  # standard errors
 _LABEL_NOISE = 1.5  # standard errors
 CLEAR_LEAD = 2.0  # standard errors, over a blind guess
 
@@ -61,7 +63,7 @@ def search(
 ) -> Search:
     recipes = candidates(problem, options, shift, can_compare=selection.folds != 0)
     count = default_folds(problem, recipes) if selection.folds is None else selection.folds
-    by_set = holds_out_sets(problem, shift, needs_bags=loss_class(recipes[0].method).needs_bags)
+    by_set = holds_out_sets(problem.priors, shift, loss_class(recipes[0].method))
     folds = make_folds(problem, count, by_set=by_set, seed=selection.seed)
     rows = np.concatenate([fold.held_out for fold in folds])
     held_out = "nothing" if not len(rows) else "sets" if by_set else "rows"
@@ -73,7 +75,8 @@ def search(
     by_proportions = (
         shift.matters if selection.score_by == "auto" else selection.score_by == "proportions"
     )
-    scorer = Scorer(problem.priors, by_proportions)
+    weights = problem.supervision.weights
+    scorer = Scorer(problem.priors, by_proportions, None if weights is None else weights[rows])
     rounds = [recipes]
     if options.method == "auto" and is_validated and by_proportions:
         # This score is too noisy to stop a slow decline, so a longer run has to prove itself.
@@ -86,7 +89,10 @@ def search(
     chosen = ensembles[0]
     if is_validated:
         chosen = ensembles[_first_unbeaten([each.gains for each in ensembles], scorer.noise)]
-    reasons = [_explain_method(options, shift), _explain_scores(ensembles, held_out)]
+    reasons = [
+        _explain_method(options, shift, recipes[0].method),
+        _explain_scores(ensembles, held_out),
+    ]
     is_confirmed = False
     if labelled is not None:
         ensembles.sort(key=lambda each: each is not chosen)
@@ -102,12 +108,22 @@ def search(
 
 
 def _ensembles(trials: list[Trial], scorer: Scorer, held_out_sets: np.ndarray) -> list[Ensemble]:
-    """Each trial alone. Proportions are too noisy to pick a size by, so there sizes are mixed."""
+    """The models to choose from, in order of preference: trials alone, or their averages."""
     lone = [Ensemble.alone(trial, scorer, held_out_sets) for trial in trials]
-    sizes = [each for each in lone if each.method == lone[0].method]
-    if scorer.by_proportions and len(sizes) > 1:
-        return [Ensemble.mixed(sizes, scorer, held_out_sets), *lone[len(sizes) :]]
-    return lone
+    same = [each for each in lone if each.method == lone[0].method]
+    if len(lone) == 1 or not (first := lone[0].gains):
+        return lone
+    if trials[0].recipe.scales_features:
+        if len(same) == 1 and not scorer.by_proportions:
+            # With no shift, the counts and the paper's methods are all valid, and err differently.
+            return [Ensemble.mixed(lone, scorer, held_out_sets), *lone]
+        # A hidden layer joins the linear model only if it has earned its place.
+        same = [lone[0], *(e for e in same[1:] if e.gains and e.gains.lead(first) > _EARNED_LEAD)]
+    elif not scorer.by_proportions:
+        return lone
+    # Proportions are too noisy to pick one network by, so those of one method are averaged.
+    others = [each for each in lone if each.method != lone[0].method]
+    return [Ensemble.mixed(same, scorer, held_out_sets) if len(same) > 1 else lone[0], *others]
 
 
 def _first_unbeaten(scores: Sequence[Gains | None], clear_lead: float) -> int:
@@ -124,7 +140,7 @@ def _explain_choice(chosen: Ensemble) -> str:
     kept = [f"{trial.curve.kept_epoch} of {trial.recipe.epochs}" for trial in chosen.trials]
     epochs = " and ".join(dict.fromkeys(kept))
     trial = chosen.trials[-1]
-    has_warm_up = "warmup_epochs" in loss_class(chosen.method).recipe_options
+    has_warm_up = "warmup_epochs" in loss_class(trial.recipe.method).recipe_options
     is_ccm = has_warm_up and trial.curve.kept_epoch <= trial.recipe.warmup_epochs
     return (
         f"Chose the method {chosen.method} with the model {chosen.model_name}: "
@@ -133,13 +149,18 @@ def _explain_choice(chosen: Ensemble) -> str:
     )
 
 
-def _explain_method(options: TrainingOptions, shift: Shift) -> str:
+def _explain_method(options: TrainingOptions, shift: Shift, first: str) -> str:
     if options.method != "auto":
         return f"The method {options.method} was asked for."
     if shift.matters:
         return (
-            "Because the sets differ by more than their class mix, proportion matching (blend) "
+            f"Because the sets differ by more than their class mix, fitting their totals ({first}) "
             "is preferred unless another method clearly predicts unseen sets better."
+        )
+    if loss_class(first).is_likelihood_of_totals:
+        return (
+            "Because there are margins, or the sets' priors differ by little more than chance, "
+            f"the likelihood of the totals ({first}) comes first."
         )
     return (
         "Because nothing showed the sets to differ by much more than their class mix, the "

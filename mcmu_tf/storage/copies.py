@@ -16,14 +16,19 @@ def find_copies(x: CompactExamples) -> np.ndarray:
     Equal rows are not copies when their values are so common that different people, say,
     would be expected to share them.
     """
-    hashes = np.concatenate([_hashes(piece) for piece in pieces(x)])
-    _, first, group = np.unique(hashes, return_index=True, return_inverse=True)
-    originals = first[group]
+    originals = find_equals(x)
     repeats = np.flatnonzero(originals != np.arange(len(x)))
     if x[0].size <= _WIDE and len(repeats):
         by_chance = repeats[_expected_twins(x, repeats) > _CHANCE]
         originals[by_chance] = by_chance
     return originals
+
+
+def find_equals(x: CompactExamples) -> np.ndarray:
+    """For each row, the index of the first row with the same values."""
+    hashes = np.concatenate([_hashes(piece) for piece in pieces(x)])
+    _, first, group = np.unique(hashes, return_index=True, return_inverse=True)
+    return first[group]
 
 
 def first_in_each_set(x: CompactExamples, set_ids: np.ndarray) -> np.ndarray:

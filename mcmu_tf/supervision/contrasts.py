@@ -38,14 +38,14 @@ class SetContrasts:
         directions = np.linalg.svd(scaled - weights * np.sqrt(priors.pi), full_matrices=False)[0]
         directions = directions[:, : priors.num_classes - 1]
         count = min(int(np.count_nonzero(priors.sizes)) - priors.num_classes, _MOST_CONTRASTS)
-        noise = weights * np.random.default_rng(0).normal(size=(priors.num_sets, count))
+        noise = weights * np.random.default_rng(0).normal(size=(priors.num_sets, max(count, 0)))
         noise -= directions @ (directions.T @ noise) + weights @ (weights.T @ noise)
 
         def by_set(columns: np.ndarray) -> np.ndarray:
             values = np.divide(columns, weights, out=np.zeros_like(columns), where=weights > 0)
             values = values.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
             values -= priors.rho @ values
-            return values / np.sqrt(priors.rho @ values**2)
+            return values / np.sqrt(priors.rho @ values**2 + 1e-300)
 
         return cls(by_set(directions[:, :_MOST_CONTRASTS]), by_set(np.linalg.qr(noise)[0]), set_ids)
 

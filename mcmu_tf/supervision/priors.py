@@ -22,6 +22,7 @@ class Priors:
         sizes: m; the number of rows in each set.
         set_names: by default "0" to "m − 1".
         class_names: by default "0" to "k − 1".
+        check_rank: whether to refuse classes that these sets alone cannot tell apart.
 
     Attributes:
         theta: θ, m×k; each set's class proportions, as fractions.
@@ -39,6 +40,8 @@ class Priors:
         sizes: ArrayLike,
         set_names: Sequence[str] | None = None,
         class_names: Sequence[str] | None = None,
+        *,
+        check_rank: bool = True,
     ) -> None:
         totals = Totals.of_matrix(theta, set_names, class_names)
         self.theta, self.sizes = totals.theta, np.asarray(sizes)
@@ -46,7 +49,9 @@ class Priors:
         self._check_sizes()
         self.rho = self.sizes / self.sizes.sum()
         self.pi = self.rho @ self.theta
-        self._check_rank()
+        self._check_classes()
+        if check_rank:
+            self._check_rank()
 
     @classmethod
     def from_set_ids(
@@ -93,13 +98,15 @@ class Priors:
                 f"but {np.count_nonzero(self.sizes)} set has rows."
             )
 
-    def _check_rank(self) -> None:
+    def _check_classes(self) -> None:
         if not self.pi.all():
             raise InputError(
                 "No set with rows contains class "
                 f"{quoted(np.compress(self.pi == 0, self.class_names))}. "
                 "Remove it from the priors, or add a set that has it."
             )
+
+    def _check_rank(self) -> None:
         used = self.theta[self.sizes > 0]
         used = used / np.linalg.norm(used, axis=0)  # a rare class is not a dependent one
         _, strengths, directions = np.linalg.svd(used, full_matrices=len(used) < self.num_classes)

@@ -5,7 +5,7 @@ A set's numbers may be fractions that sum to 1, percentages that sum to 100, or 
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,19 +13,40 @@ from numpy.typing import ArrayLike
 from mcmu_tf import limits
 from mcmu_tf.errors import InputError, quoted
 
+_ROUNDING_BASES = (3, 5, 10)
+_CELLS_TO_SHOW_ROUNDING = 12
+
+
+class Uncertain(NamedTuple):
+    """Totals that are known only roughly, in the units that they were given in.
+
+    Attributes:
+        values: m×k; the stated numbers, or the middles of ranges. With noise, some are negative.
+        variances: m×k; of their errors. A suppressed cell's is infinite, and its value the least.
+        sums: m; what each set's true values add up to, or NaN if that is unknown.
+        is_rounded: whether the only sign of error is that all counts are round numbers.
+    """
+
+    values: np.ndarray
+    variances: np.ndarray
+    sums: np.ndarray
+    is_rounded: bool = False
+
 
 @dataclasses.dataclass(frozen=True)
 class Totals:
     """
     Attributes:
         theta: m×k; each set's class proportions.
-        members: m; how many each set has in all, or NaN where only proportions were given.
+        members: m; how many each set has in all, or NaN where that is unknown.
+        uncertain: the numbers behind `theta`, if they are not exact.
     """
 
     theta: np.ndarray
     set_names: Sequence[str]
     class_names: Sequence[str]
     members: np.ndarray
+    uncertain: Uncertain | None = None
 
     @property
     def counts(self) -> np.ndarray:
@@ -37,13 +58,13 @@ class Totals:
         values: ArrayLike,
         set_names: Sequence[str] | None = None,
         class_names: Sequence[str] | None = None,
-        source: str = "The priors",
+        noise: float = 0.0,
     ) -> Self:
         """Checks every row. Sets and classes without names are numbered from 0."""
         matrix = as_matrix(values)
         sets = _names(set_names, matrix.shape[0], "set")
         classes = _names(class_names, matrix.shape[1], "class")
-        return cls.checked(matrix, sets, classes, source, is_needed=np.ones(len(sets), bool))
+        return cls.checked(matrix, sets, classes, "The priors", noise=noise)
 
     @classmethod
     def checked(
@@ -53,10 +74,12 @@ class Totals:
         classes: Sequence[str],
         source: str,
         *,
-        is_needed: np.ndarray,
+        is_needed: np.ndarray | bool = True,
         stated: np.ndarray | float = np.nan,
         has_blank: np.ndarray | bool = False,
         is_percent: bool = False,
+        variances: np.ndarray | float = 0.0,
+        noise: float = 0.0,
     ) -> Self:
         """Refuses a needed set whose numbers are unusable, and drops any other such set.
 
@@ -64,24 +87,44 @@ class Totals:
             stated: each set's own total, or NaN.
             has_blank: which sets had an empty cell, now 0 in `values`.
             is_percent: whether the headers say that these are percentages.
+            variances: of the cells that were ranges, or suppressed.
+            noise: the standard deviation of noise that was added to every count.
         """
         sums, k = values.sum(axis=1), len(classes)
-        is_valid = np.isfinite(sums) & (values >= 0).all(axis=1)
-        whole = _whole(values[is_valid & (sums > 0)], classes, source, is_percent)
-        meets_total = adds_up(sums, stated, k)
+        stated, variances = np.broadcast_to(stated, len(sets)), variances + 0 * np.isnan(values)
+        is_valid = np.isfinite(sums) & ((values >= 0).all(axis=1) | (noise > 0))
+        is_filled, is_exact = is_valid & (sums > 0), ~variances.any(axis=1)
+        whole = None
+        if noise:
+            _refuse_shares(sums[is_filled], source)
+        elif is_exact[is_filled].any():
+            whole = _whole(values[is_filled & is_exact], classes, source, is_percent)
+        else:
+            whole = 1 if (sums[is_filled] < 2).all() else 100 if is_percent else None
+        base = 0 if whole or noise else _rounding_base(values[is_filled & is_exact])
+        variances = variances + noise**2 + base**2 / 12
+        slack = 4 * np.sqrt(variances.sum(axis=1))
+        meets_total = adds_up(sums, stated, k) | (np.abs(sums - stated) < slack)
         if whole:
-            is_complete = adds_up(sums, whole, k) | (meets_total & (whole == 100))
+            is_complete = adds_up(sums, whole, k) | (np.abs(sums - whole) < slack)
+            is_complete |= meets_total & (whole == 100)
             is_off = ~is_complete
+            # A Total of 100 beside percentages is no count of members.
+            members = np.where(adds_up(stated, whole, k), np.nan, stated)
         else:
             is_complete = meets_total
             is_off = np.isfinite(stated) & ~meets_total & ~adds_up(sums, 100, k)
+            is_summed = (slack == 0) | np.isnan(stated) & np.isfinite(slack)
+            members = np.where(is_summed, np.maximum(sums, 0), stated)
         faults = {
             "hold NaN. Give a number for each class": np.isnan(values).any(axis=1),
-            "hold a negative or infinite value. Correct it": ~is_valid,
+            "hold a negative or infinite value. Correct it, or if the counts have privacy noise, "
+            "give its size as `count_noise`": ~is_valid,
             "have a blank cell. Fill it in, with 0 if the set has none of that class": (
                 has_blank & ~is_complete
             ),
-            "are all zero. Correct them, or remove the rows of that set": sums == 0,
+            "are all zero. Correct them, or remove the rows of that set": (sums == 0)
+            & (slack == 0),
             f"do not sum to {whole or 'the stated total'} over the classes {quoted(classes)}. Add "
             "any missing class and remove other columns; for counts, give a Total column": is_off,
         }
@@ -89,13 +132,36 @@ class Totals:
             if faulty := list(np.compress(is_faulty & is_needed, sets)):
                 raise InputError(f"{source}: the priors of set {quoted(faulty)} {fault}.")
         kept = np.flatnonzero(~np.any(list(faults.values()), axis=0))
-        members = np.broadcast_to(stated if whole else sums, len(sets))[kept]
+        values, variances, uncertain = values[kept], variances[kept], None
+        if variances.any():
+            true_sums = np.full(len(kept), whole) if whole else stated[kept]
+            uncertain = Uncertain(values, variances, true_sums, bool(base) and is_exact[kept].all())
+            # A cell that may not be 0 must not rule its class out.
+            least = 0.005 * whole if whole else 0.5
+            values = np.where((variances > 0) & (values <= 0), least, values)
+        theta = values / values.sum(axis=1, keepdims=True)
         names = tuple(sets[index] for index in kept.tolist())
-        return cls(values[kept] / sums[kept, None], names, tuple(classes), members)
+        return cls(theta, names, tuple(classes), members[kept], uncertain)
 
-    def with_classes(self, order: Sequence[int] | np.ndarray) -> Self:
-        names = tuple(self.class_names[index] for index in order)
-        return dataclasses.replace(self, theta=self.theta[:, order], class_names=names)
+    def with_classes(self, order: Sequence[int] | np.ndarray) -> "Totals":
+        names, uncertain = tuple(self.class_names[index] for index in order), self.uncertain
+        if uncertain:
+            values, variances = uncertain.values[:, order], uncertain.variances[:, order]
+            uncertain = uncertain._replace(values=values, variances=variances)
+        return Totals(self.theta[:, order], self.set_names, names, self.members, uncertain)
+
+
+def as_shares(values: Any, classes: Sequence[str], source: str) -> np.ndarray:
+    """One population's fractions, percentages or counts, as fractions."""
+    row = as_matrix([values])[0] if np.shape(values) == (len(classes),) else np.array([np.nan])
+    if not (np.all(row >= 0) and 0 < row.sum() < np.inf):
+        raise InputError(
+            f"Expected {source} to hold a number for each of {quoted(classes)}, none negative "
+            "and not all zero."
+        )
+    if row.sum() < 2 and not adds_up(row.sum(), 1, len(row)):
+        raise InputError(f"The fractions of {source} do not sum to 1, but to {row.sum():.3g}.")
+    return row / row.sum()
 
 
 def adds_up(sums: np.ndarray, whole: float | np.ndarray, num_classes: int) -> np.ndarray:
@@ -131,12 +197,29 @@ def _whole(values: np.ndarray, classes: Sequence[str], source: str, is_percent: 
     # Counts weighted by a survey have decimals too, but do not stay near or below 100.
     if is_percent or np.median(sums) < 150:
         return 100
-    if counts := list(np.compress(is_integer & values.any(axis=0), classes)):
+    counts = list(np.compress(is_integer & values.any(axis=0), classes))
+    if counts and len(values) > 1:
         raise InputError(
             f"{source} seems to mix counts ({quoted(counts)}) with proportions. "
             "Keep one column for each class, all of one kind."
         )
     return None
+
+
+def _refuse_shares(sums: np.ndarray, source: str) -> None:
+    if len(sums) and any(np.allclose(sums, whole, rtol=0.011) for whole in (1, 100)):
+        raise InputError(
+            f"{source}: `count_noise` is the noise in counts, but these are proportions. "
+            "Give the counts, or leave it out."
+        )
+
+
+def _rounding_base(counts: np.ndarray) -> int:
+    """What all the counts are multiples of, if agencies round to it; else 0."""
+    if np.count_nonzero(counts) < _CELLS_TO_SHOW_ROUNDING or (counts % 1).any():
+        return 0
+    base = int(np.gcd.reduce(counts.astype(np.int64), axis=None))
+    return base if base in _ROUNDING_BASES else 0
 
 
 def _names(names: Sequence[str] | None, count: int, noun: str) -> tuple[str, ...]:

@@ -62,11 +62,13 @@ def stacks_of_batches(
     bag_size: int,
     seed: int,
     skip: int = 0,
+    weights: np.ndarray | None = None,
 ) -> tf.data.Dataset:
     """Endless epochs over `rows`, as stacks in the form of a `Batch`. Iterate over it once.
 
     Indices are shuffled and then gathered, which is faster than shuffling the examples. An
     epoch holds every row, and fills its last batches with the rows that it began with.
+    With `weights`, those repeats get the weight 0.
     The first `skip` stacks are passed over without being read.
     """
 
@@ -77,16 +79,21 @@ def stacks_of_batches(
             order = np.concatenate([shuffle_in_bags(w, set_ids, bag_size, rng) for w in windows])
             yield from np.resize(order, dataclasses.astuple(shape))
 
-    indices = itertools.islice(index_stacks(), skip, None)
+    indices = itertools.islice(enumerate(index_stacks()), skip, None)
+    axes = [shape.steps_per_stack, shape.batch_size]
+    dtypes = [x.dtype, tf.int32, tf.int32] + ([] if weights is None else [tf.float32])
 
     def gather() -> tuple[np.ndarray, ...]:
-        index = next(indices)
-        return x[index], set_ids[index].astype(np.int32), index.astype(np.int32)
+        number, index = next(indices)
+        arrays = x[index], set_ids[index].astype(np.int32), index.astype(np.int32)
+        if weights is None:
+            return arrays
+        places = number % shape.stacks * index.size + np.arange(index.size).reshape(axes)
+        return *arrays, (weights[index] * (places < len(rows))).astype(np.float32)
 
     @tf.autograph.experimental.do_not_convert
     def next_stack(_: tf.Tensor) -> Batch:
-        examples, *targets = tf.numpy_function(gather, [], [x.dtype, tf.int32, tf.int32])
-        axes = [shape.steps_per_stack, shape.batch_size]
+        examples, *targets = tf.numpy_function(gather, [], dtypes)
         return Batch(
             tf.ensure_shape(examples, [*axes, *x.shape[1:]]),
             Targets(*(tf.ensure_shape(values, axes) for values in targets)),

@@ -13,6 +13,7 @@ from mcmu_tf.networks.augment import averaged_over_views, build_augmentation, ch
 from mcmu_tf.networks.base import Size
 from mcmu_tf.networks.bin_effects import BinEffects
 from mcmu_tf.networks.blocks import Blocks
+from mcmu_tf.networks.feature_scales import FeatureScales
 from mcmu_tf.networks.head import AsLogits, apply_network
 from mcmu_tf.training import device
 from mcmu_tf.training.problem import Problem
@@ -53,6 +54,9 @@ class NetworkBuilder:
             step = len(rows) * self.problem.x[0].size // _VALUES_TO_INITIALISE_FROM + 1
             sample = self.problem.encoding.features(self.problem.x[rows[::step]])
             initialise(network, np.asarray(sample))
+        if self.recipe.scales_features:
+            scales = next(weight for weight in network.weights if weight.name == "scales")
+            scales.assign(self.problem.weight_prior.feature_scales(rows).reshape(scales.shape))
         return network.get_weights()
 
     def for_serving(self, weights: list[np.ndarray]) -> keras.Model:
@@ -78,6 +82,9 @@ class NetworkBuilder:
         recipe, size = self.recipe, Size(self.problem.priors.num_classes, self.recipe.width)
         with device.precision_policy(precision) if self._is_built_in else contextlib.nullcontext():
             network = recipe.network.build(self._layout, Blocks(recipe.dropout, fast), size)
+        if recipe.scales_features:
+            features = keras.Input(self._layout.shape)
+            network = keras.Model(features, network(FeatureScales()(features)))
         return self._with_bins(network) if self.problem.encoding.bins else network
 
     def _with_bins(self, network: keras.Model) -> keras.Model:

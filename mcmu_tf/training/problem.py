@@ -7,10 +7,10 @@ import numpy as np
 
 from mcmu_tf.encoders.base import Encoding
 from mcmu_tf.storage.compact import CompactExamples
-from mcmu_tf.storage.copies import find_copies
 from mcmu_tf.storage.digest import digest_of
 from mcmu_tf.supervision.priors import Priors
 from mcmu_tf.supervision.supervision import Supervision
+from mcmu_tf.training.prior import WeightPrior
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,6 +18,7 @@ class Problem:
     x: CompactExamples
     supervision: Supervision
     encoding: Encoding
+    originals: np.ndarray  # for each row, the first row that it is a copy of, or else itself
 
     @property
     def priors(self) -> Priors:
@@ -28,11 +29,14 @@ class Problem:
         return self.supervision.set_ids
 
     @cached_property
-    def originals(self) -> np.ndarray:
-        """For each row, the first row that it is a copy of, or else itself."""
-        return find_copies(self.x)
+    def weight_prior(self) -> WeightPrior:
+        return WeightPrior(self.x, self.supervision, self.encoding)
 
     @cached_property
     def digest(self) -> str:
-        """Of the examples, their sets and the priors."""
-        return digest_of(None, [self.x, self.set_ids, self.priors.theta.astype(np.float32)])
+        """Of the examples, and all that is known of their classes."""
+        theta, others = (
+            self.priors.theta.astype(np.float32),
+            self.supervision.arrays_beyond_priors(),
+        )
+        return digest_of(None, [self.x, self.set_ids, theta, *others])

@@ -28,14 +28,12 @@ class Recipe:
     optimizer: str = "adam"
     width: int = TrainingOptions.width
     bags: bool = TrainingOptions.bags
+    scales_features: bool = False  # by how relevant the totals show each to be
     suffix: str = ""  # tells apart two recipes of one method and model
 
     @property
     def name(self) -> str:
-        return self.name_with(self.network.name)
-
-    def name_with(self, model_name: str) -> str:
-        return f"{self.method}-{model_name}{self.suffix}"
+        return f"{self.method}-{self.network.name}{self.suffix}"
 
     def description(self) -> dict[str, Any]:
         """JSON values that tell this recipe from any other, and are the same in every process."""
@@ -48,4 +46,4 @@ class Recipe:
         loss = loss_class(self.method)
         options = {option: getattr(self, option) for option in loss.recipe_options}
         from_logits = True if self.network.is_built_in else None
-        return loss(supervision.priors, supervision.set_ids, from_logits=from_logits, **options)
+        return loss.for_supervision(supervision, from_logits=from_logits, **options)

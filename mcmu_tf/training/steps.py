@@ -8,6 +8,7 @@ import tensorflow as tf
 from mcmu_tf.losses.base import SetLoss
 from mcmu_tf.losses.replicas import on_whole_batch
 from mcmu_tf.training.batches import Batch
+from mcmu_tf.training.labelled import LabelledTerm
 from mcmu_tf.training.muon import Muon
 from mcmu_tf.training.recipe import Recipe
 
@@ -23,16 +24,19 @@ class Steps:
         loss: SetLoss,
         recipe: Recipe,
         total_steps: int,
+        labelled: LabelledTerm | None = None,
         *,
         jit_compile: bool,
     ) -> None:
         self.model, self.loss, self.weight_decay = model, loss, recipe.weight_decay
+        self._labelled = labelled
+        self._trained = [*model.trainable_variables, *loss.trainable_variables]
         self.strategy = tf.distribute.get_strategy()
         optimizer = Muon if recipe.optimizer == "muon" else keras.optimizers.Adam
         self.optimizer = optimizer(_learning_rate(recipe, total_steps), epsilon=1e-8)
         if recipe.precision == "mixed_float16":
             self.optimizer = keras.optimizers.LossScaleOptimizer(self.optimizer)
-        self.optimizer.build(model.trainable_variables)  # else the first loss scale is a constant
+        self.optimizer.build(self._trained)  # else the first loss scale is a constant
         # With the bare method, TensorFlow takes each new trainer for a retrace, and warns.
         self.run = tf.function(
             functools.partial(self._run), jit_compile=jit_compile, autograph=False
@@ -64,15 +68,22 @@ class Steps:
 
     def _step(self, batch: Batch) -> tf.Tensor:
         """A replica gets the whole batch, trains on its share, and returns its part of the loss."""
-        variables, batch_size = self.model.trainable_variables, batch.x.shape[0]
+        variables, batch_size = self._trained, batch.x.shape[0]
         replicas = self.strategy.num_replicas_in_sync
         if replicas > 1:
             own = tf.distribute.get_replica_context().replica_id_in_sync_group
             batch = batch.select(slice(own, None, replicas))
+        x, weights = batch.x, batch.targets.weights
+        if self._labelled:  # in the same pass, so that batch norm treats all rows alike
+            labelled_x, labels = self._labelled.rows_for(self.optimizer.iterations.value)
+            x = tf.concat([x, labelled_x], axis=0)
         with tf.GradientTape() as tape:
-            log_p = self.loss.log_probabilities(self.model(batch.x, training=True))
+            log_p, loss = self.loss.log_probabilities(self.model(x, training=True)), 0.0
+            if self._labelled:
+                log_p, of_labelled = log_p[: -self._labelled.size], log_p[-self._labelled.size :]
+                loss = self._labelled.loss(of_labelled, labels) / replicas
             losses = on_whole_batch(self.loss.per_row, log_p, batch.targets)
-            loss = tf.reduce_sum(losses) / batch_size
+            loss += tf.reduce_sum(losses if weights is None else weights * losses) / batch_size
             scaled = self.optimizer.scale_loss(loss + sum(self.model.losses) / replicas)
         # Decay joins the gradient, as in the paper's Adam, so it takes the loss scale too.
         decay = self.optimizer.scale_loss(tf.constant(self.weight_decay / replicas, tf.float32))

@@ -14,6 +14,7 @@ from mcmu_tf.storage.compact import CompactExamples
 from mcmu_tf.training.batches import Batch, EpochShape, stacks_of_batches
 from mcmu_tf.training.builder import NetworkBuilder
 from mcmu_tf.training.cluster import Cluster
+from mcmu_tf.training.labelled import LabelledTerm
 from mcmu_tf.training.problem import Problem
 from mcmu_tf.training.recipe import Recipe
 from mcmu_tf.training.steps import Steps
@@ -52,7 +53,9 @@ class Trainer:
             self._network, trained, predictor = self.builder.for_training(seed)
             total_steps = recipe.epochs * self.shape.steps
             jit_compile = self.builder.suits_xla and cluster.replicas == 1
-            self._steps = Steps(trained, loss, recipe, total_steps, jit_compile=jit_compile)
+            labelled = problem.supervision.labelled
+            term = LabelledTerm(labelled, self.shape) if labelled else None
+            self._steps = Steps(trained, loss, recipe, total_steps, term, jit_compile=jit_compile)
         self._predict = in_batches(
             lambda x: loss.log_probabilities(predictor(x)),
             problem.x.shape[1:],
@@ -135,14 +138,23 @@ class Trainer:
         bag_size = max(_USUAL_BAG, self.shape.batch_size // _BAGS_IN_A_BATCH)
         # In a batch of one or two sets, batch norm would remove what tells the sets apart.
         bag_size = min(bag_size, max(2, self.recipe.batch_size // _FEWEST_BAGS))
+        weights, has_bags = (
+            self.problem.supervision.weights,
+            self.loss.needs_bags and self.recipe.bags,
+        )
+        if self.loss.is_likelihood_of_totals:
+            # It takes each row for evidence, so an epoch must not count any twice.
+            weights = np.ones(len(self.problem.x), np.float32) if weights is None else weights
+            has_bags &= self.shape.steps > 1
         dataset = stacks_of_batches(
             self.problem.x,
             self.problem.set_ids,
             run.rows,
             self.shape,
-            bag_size=bag_size if self.loss.needs_bags and self.recipe.bags else 1,
+            bag_size=bag_size if has_bags else 1,
             seed=run.seed,
             skip=len(run.losses) * self.shape.stacks + len(run.stack_losses),
+            weights=None if weights is None else weights / weights.mean(),
         )
         return iter(dataset)
 

@@ -18,11 +18,15 @@ def check_problem(problem: Problem, *, is_drawn: bool) -> Diagnosis:
 
 def _sample_for_check(problem: Problem, rng: np.random.Generator) -> CheckSample:
     encoding, owners = problem.encoding, problem.encoding.parts.of_features
+    supervision = problem.supervision
+    rows = supervision.typical_rows(rng)
+    are_counts = supervision.weights is not None and supervision.repeats is None
+    originals = np.arange(len(rows)) if are_counts else problem.originals[rows]
     # A row that is repeated in its set is no fresh draw, and would pass for a shift.
-    rows = np.unique(
-        problem.originals * problem.priors.num_sets + problem.set_ids, return_index=True
-    )[1]
-    rows = np.sort(rng.permutation(rows)[: max(2000, _MOST_CHECKED_VALUES // owners.size)])
+    pairs = originals * problem.priors.num_sets + problem.set_ids[rows]
+    fresh = np.unique(pairs, return_index=True)[1]
+    fresh = np.sort(rng.permutation(fresh)[: max(2000, _MOST_CHECKED_VALUES // owners.size)])
+    rows, originals = rows[fresh], originals[fresh]
     values = problem.x[rows]
     features = encoding.features(values)
     if encoding.layout.is_image and min(owners.shape[:2]) >= _CHECKED_IMAGE_SIDE:
@@ -36,7 +40,8 @@ def _sample_for_check(problem: Problem, rng: np.random.Generator) -> CheckSample
         owners.ravel(),
         encoding.parts.names,
         problem.set_ids[rows],
-        problem.originals[rows],
+        originals,
         problem.priors,
+        supervision.all_groups(),
         any(bins.follows_priors for bins in encoding.bins),
     )

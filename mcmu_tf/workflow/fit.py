@@ -33,7 +33,9 @@ def fit(prepared: Prepared, options: Options, context: TrialContext) -> tuple[Fi
         fitted.metrics.update(evaluation.to_metrics(fitted.priors.class_names))
         if options.test_epochs:
             fitted.metrics.update(_by_epoch(found.chosen.trials, test.labels, evaluation.accuracy))
-    facts = Facts.gather(problem, prepared.stated, diagnosis, found, fitted.predictor, evaluation)
+    facts = Facts.gather(
+        problem, prepared.stated, prepared.notes, diagnosis, found, fitted.predictor, evaluation
+    )
     fitted.metrics.update(verdict=facts.level, verdict_text=facts.headline)
     return fitted, facts
 
@@ -45,7 +47,7 @@ def _finish(prepared: Prepared, found: Search) -> FittedModel:
         logits = predictor_of(chosen.build_head(problem))(problem.x)
     else:
         chosen, logits = chosen.centred(problem)
-    offsets = SetOffsets.fit(logits, stated.set_ids, stated.priors, problem.priors.pi)
+    offsets = SetOffsets.fit(logits, stated)
     model = assemble(problem.encoding, chosen.build_head(problem))
     profile = problem.encoding.encoder.profile
     return FittedModel(model, stated.priors, found.summary(), offsets, profile)

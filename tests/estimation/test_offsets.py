@@ -11,6 +11,8 @@ from mcmu_tf import MCMUClassifier, predict
 from mcmu_tf.estimation.offsets import SetOffsets
 from mcmu_tf.estimation.solver import solve_offsets
 from mcmu_tf.supervision.priors import Priors
+from mcmu_tf.supervision.supervision import Supervision
+from mcmu_tf.supervision.totals import Totals
 
 ROWS = pd.read_csv(EXAMPLES / "rows.csv", dtype={"area": str})
 COUNTS = pd.read_csv(EXAMPLES / "priors.csv", dtype={"area": str}).set_index("area").iloc[:24, :3]
@@ -48,9 +50,9 @@ def test_the_set_is_counted_once(features_know_the_set, strength):
     x, sets, _ = blobs(THETA + 0.1 * (0.33 - THETA), 3000, spread=3)
     priors = Priors.from_set_ids(THETA + 0.1 * (0.33 - THETA), sets)
     logits = 4 / 9 * x[:, :3] + np.log(priors.theta[sets] if features_know_the_set else priors.pi)
-    assert SetOffsets.fit(logits, sets, priors, priors.pi).strength == pytest.approx(
-        strength, abs=0.06
-    )
+    assert SetOffsets.fit(
+        logits, Supervision.of(Totals.of_matrix(priors.theta), sets)
+    ).strength == pytest.approx(strength, abs=0.06)
 
 
 @pytest.mark.parametrize("seed", range(2))

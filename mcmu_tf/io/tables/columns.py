@@ -26,6 +26,7 @@ ID_NAME = (
     r"(?i)(^|[ _.-])(id|uuid|guid)$|^id[ _.-]|^(index|key|#|__index_level_\d+__)$|^(row|record|case"
     r"|serial|user|customer|person|patient|student|respondent|order)[ _.-]?(id|no\.?|number)$"
 )
+RESTATES_THE_SET = "only restates the set"
 _TRUE = ("true", "yes", "t", "y", "1")
 _FALSE = ("false", "no", "f", "n", "0")
 _ENOUGH_ROWS = 50  # with fewer, values may all differ by chance
@@ -43,6 +44,7 @@ class Column:
     digits: int = 0  # the length of codes such as 007, to restore zeros that were lost
     day_first: bool | None = None
     needs_float64: bool = False
+    is_optional: bool = False  # whether rows to predict may lack it
 
 
 def choose_columns(
@@ -52,11 +54,13 @@ def choose_columns(
     keep: Sequence[str] = (),
     drop: Sequence[str] = (),
     reserved: Mapping[str, str] = {},
+    facts: Sequence[str] = (),
     length: int = 0,
 ) -> tuple[list[Column], dict[str, str]]:
     """The features, in order of name, and the reason for leaving out each other column.
 
     `keep` names the only features and overrides the default exclusions, but not `reserved`.
+    `facts` are features although they have one value in each set.
     If `table` is a sample, `length` is the number of rows in the whole.
     """
     headers = sorted(table.frame.columns, key=lambda name: (header_key(name), name))
@@ -75,7 +79,9 @@ def choose_columns(
             continue
         column = _describe(table, name)
         values = _parse(table, column)
-        if not kept and (reason := _unfit_values(column, values, np.asarray(set_ids), length)):
+        column = replace(column, is_optional=name in facts)
+        is_chosen = kept or column.is_optional
+        if not is_chosen and (reason := _unfit_values(column, values, np.asarray(set_ids), length)):
             reasons[name] = reason
         elif column.kind == "number" and needs_float64(values.drop_nulls().to_numpy()):
             columns.append(replace(column, needs_float64=True))
@@ -92,6 +98,10 @@ def choose_columns(
 
 def parse_columns(table: Table, columns: Sequence[Column]) -> pl.DataFrame:
     """Numbers as floats with NaN for missing; categories and ISO dates as text with ""."""
+    if absent := [c.name for c in columns if c.is_optional and not table.matches(c.name)]:
+        empty = [pl.lit(None, pl.String).alias(name) for name in absent]
+        frame = table.frame.with_columns(empty)
+        table = replace(table, frame=frame, sample=table.sample.with_columns(empty))
     headers = [table.find(column.name) for column in columns]
     if len(set(headers)) < len(headers):
         shared = [c.name for c, h in zip(columns, headers, strict=True) if headers.count(h) > 1]
@@ -232,7 +242,7 @@ def _unfit_values(
         if share > 0.9:
             return "identifies rows"
     if _restates(values, set_ids) or _restates(present, set_ids[values.is_not_null().to_numpy()]):
-        return "only restates the set"
+        return RESTATES_THE_SET
     return None
 
 

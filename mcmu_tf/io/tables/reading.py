@@ -37,6 +37,9 @@ class Sample:
         self.frame = frame.head(_SAMPLE_ROWS)
         self._separator = separator
 
+    def with_columns(self, columns: list[pl.Expr]) -> "Sample":
+        return Sample(self.frame.with_columns(columns), self._separator)
+
     def marks(self, name: str) -> Marks:
         """The column's own marks, or else the other columns', or else the usual ones."""
         own = self._marks.get(name, Marks())

@@ -1,5 +1,6 @@
 """Takes priors in any of their forms, and matches them to the rows' sets."""
 
+import dataclasses
 import os
 from typing import Any
 
@@ -14,23 +15,34 @@ from mcmu_tf.supervision.supervision import Supervision
 from mcmu_tf.supervision.totals import Totals
 
 
-def read_totals(priors: Any, sets: pl.Series, rows_source: str) -> Totals:
+def read_totals(priors: Any, sets: pl.Series, rows_source: str, noise: float = 0.0) -> Totals:
     """`sets` names each row's set. A bare matrix has the sets 0 to m − 1."""
-    if isinstance(priors, PriorsSource):
-        return read_priors(priors, sets, rows_source=rows_source)
-    if isinstance(priors, Priors):
-        members = np.full(priors.num_sets, np.nan)
-        return Totals(priors.theta, priors.set_names, priors.class_names, members)
-    return Totals.of_matrix(priors)
-
-
-def read_supervision(priors: Any, sets: pl.Series, rows_source: str = "the rows") -> Supervision:
     if priors is None:
         raise InputError("Pass the sets' class proportions: `fit(x, set_ids, priors)`.")
-    totals = read_totals(priors, sets, rows_source)
+    if isinstance(priors, PriorsSource):
+        return read_priors(priors, sets, rows_source=rows_source, noise=noise)
+    if isinstance(priors, Priors):
+        totals = Totals.of_matrix(priors.theta, priors.set_names, priors.class_names, noise)
+        return dataclasses.replace(totals, theta=priors.theta, members=np.nan * totals.members)
+    return Totals.of_matrix(priors, noise=noise)
+
+
+def read_supervision(
+    priors: Any,
+    sets: pl.Series,
+    rows_source: str = "the rows",
+    *,
+    weights: np.ndarray | None = None,
+    noise: float = 0.0,
+    is_all: bool = True,
+) -> Supervision:
+    """With `is_all`, no margins or labels will follow, so the sets must tell the classes apart."""
+    totals = read_totals(priors, sets, rows_source, noise)
     set_ids = match_names(sets, totals.set_names, noun="set", source=rows_source)
+    supervision = Supervision.of(totals, set_ids, weights)
     try:
-        return Supervision.of(totals, set_ids)
+        _ = supervision.all_groups() if is_all else supervision.priors
     except InputError as error:
         source = priors if isinstance(priors, str | os.PathLike) else "the priors"
         raise InputError(f"{source} and {rows_source}: {error}") from None
+    return supervision

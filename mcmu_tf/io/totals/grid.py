@@ -1,7 +1,7 @@
 """A published table's numbers by set and class, and which of its columns only sum the others."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -16,9 +16,10 @@ MAYBE_TOTAL = r"(?i)^(overall|n|size|count|population)$|^all($|[ _:])|(^|[ _])to
 
 @dataclass(frozen=True)
 class Grid:
-    """Values by set and class, NaN where a cell is blank."""
+    """Values by set and class, NaN where a cell is blank; and the variances of their errors."""
 
     values: np.ndarray
+    variances: np.ndarray
     sets: list[str]
     classes: list[str]
     source: str
@@ -31,9 +32,12 @@ def without_totals(grid: Grid) -> tuple[Grid, np.ndarray]:
     for name in sorted(grid.classes, key=lambda name: not re.match(TOTAL, name)):
         i = grid.classes.index(name)
         rest = np.delete(grid.values, i, axis=1)
-        if re.match(TOTAL, name) or _acts_as_total(name, grid.values[:, i], rest, grid.source):
-            totals = np.where(grid.values[:, i] > 0, grid.values[:, i], totals)
-            grid = replace(grid, values=rest, classes=[c for c in grid.classes if c != name])
+        exact = np.where(grid.variances.any(axis=1), np.nan, grid.values[:, i])
+        if re.match(TOTAL, name) or _acts_as_total(name, exact, rest, grid.source):
+            is_stated = (grid.values[:, i] > 0) & (grid.variances[:, i] == 0)
+            totals = np.where(is_stated, grid.values[:, i], totals)
+            others = [other for other in grid.classes if other != name]
+            grid = Grid(rest, np.delete(grid.variances, i, axis=1), grid.sets, others, grid.source)
     if len(grid.classes) < 2:
         raise InputError(f"{grid.source} needs at least 2 classes. Found {quoted(grid.classes)}.")
     return grid, totals
@@ -55,7 +59,7 @@ def _acts_as_total(name: str, column: np.ndarray, rest: np.ndarray, source: str)
     return bool(adds_up(sums, column, k).all())
 
 
-def as_totals(grid: Grid, stated: np.ndarray, wanted: list[str]) -> Totals:
+def as_totals(grid: Grid, stated: np.ndarray, wanted: list[str], noise: float) -> Totals:
     """With sets and classes in order of name. `stated` has each set's own total, or NaN."""
     sets, classes = in_order(grid.sets), in_order(grid.classes)
     row_of_set = {name: row for row, name in enumerate(grid.sets)}
@@ -70,5 +74,7 @@ def as_totals(grid: Grid, stated: np.ndarray, wanted: list[str]) -> Totals:
         stated=stated[rows],
         has_blank=np.isnan(values).any(axis=1),
         is_percent=all(re.search(r"(?i)%|percent|pct", name) for name in classes),
+        variances=grid.variances[rows],
+        noise=noise,
     )
     return totals.with_classes([grid.classes.index(name) for name in classes])

@@ -18,13 +18,14 @@ from mcmu_tf.io.tables.cells import as_text, is_missing, to_numbers
 from mcmu_tf.io.tables.columns import ID_NAME, number_fault
 from mcmu_tf.io.tables.reading import UNNAMED, Table, as_table, read_table
 from mcmu_tf.io.totals.grid import MAYBE_TOTAL, Grid, as_totals, without_totals
+from mcmu_tf.io.totals.ranges import SUPPRESSED, read_ranges
 from mcmu_tf.supervision.totals import Totals
 
 PriorsSource: TypeAlias = str | os.PathLike | pd.DataFrame | pl.DataFrame | Table | Mapping
 
 _YEAR_NAME = r"(?i)(^|[ _])year$"
 _CODE_NAME = r"(?i)(^|[ _])(code|fips|geoid)$"
-_SUPPRESSED = r"^[<>≤≥]\s*\d+$|^\d+\s*\*+$"
+_HIDDEN = r"^[<>≤≥]\s*\d+$|^\d+\s*\*+$"
 _CLASS_HEADER = r"(?i)^(class|label|category)([ _]?(id|name))?$"
 _INDEX = "(index)"
 
@@ -35,6 +36,7 @@ def read_priors(
     *,
     set_column: str | None = None,
     rows_source: str = "the rows",
+    noise: float = 0.0,
 ) -> Totals:
     """The table's totals, with sets and classes sorted by name.
 
@@ -50,7 +52,7 @@ def read_priors(
     names = names.set(is_total, None)
     _check_coverage(table, names, wanted, rows_source)
     grid = _read_grid(table, header, names, among(names, wanted))
-    return as_totals(*without_totals(grid), wanted)
+    return as_totals(*without_totals(grid), wanted, noise)
 
 
 def load_priors_table(priors: PriorsSource) -> Table:
@@ -127,13 +129,13 @@ def _read_grid(table: Table, set_header: str, names: pl.Series, is_wanted: pl.Se
         )
     if any(name.startswith(UNNAMED) for name in headers):
         raise InputError(f"{table.source} has a column of numbers with no header. Name its class.")
-    values = np.column_stack([_values(table, name, is_wanted) for name in headers])
+    values, variances = np.stack([_values(table, name, is_wanted) for name in headers], axis=-1)
     is_set = names.is_not_null().to_numpy() & (
         is_wanted.to_numpy() | np.isfinite(values).any(axis=1)
     )
     sets = names.filter(is_set).to_list()
     _refuse_repeats(sets, "set", table.source)
-    return Grid(values[is_set], sets, headers, table.source)
+    return Grid(values[is_set], variances[is_set], sets, headers, table.source)
 
 
 def _find_class_column(table: Table, headers: list[str], names: pl.Series) -> str | None:
@@ -159,7 +161,7 @@ def _holds_values(table: Table, header: str) -> bool:
     if header.startswith(UNNAMED) and _counts_up(texts.to_list()):
         return False
     if not to_numbers(texts).count():
-        return is_missing(texts).all() or texts.str.contains(_SUPPRESSED).any()
+        return is_missing(texts).all() or texts.str.contains(f"{_HIDDEN}|{SUPPRESSED}").any()
     # A name alone does not decide: "first year" and "id" (Indonesian) may be classes.
     texts = texts.filter(~is_missing(texts))
     if re.search(_YEAR_NAME, header):
@@ -184,10 +186,19 @@ def _are_codes(texts: pl.Series, header: str, source: str) -> bool:
 
 
 def _values(table: Table, header: str, is_wanted: pl.Series) -> np.ndarray:
-    """NaN for a blank. An unreadable cell is an error in a wanted set, and infinite in another."""
+    """Two rows: the column's values, and the variances of their errors.
+
+    A blank is NaN. An unreadable cell is an error in a wanted set, and infinite in another.
+    """
     cells = table.cells(header)
     values = to_numbers(cells, table.sample.marks(header))
     is_unread = values.is_null() & ~is_missing(cells)
+    variances = np.zeros(len(values))
+    if len(rows := is_unread.arg_true()):
+        middles, spreads = read_ranges(table.text(header)[rows], table.sample.marks(header))
+        variances[rows.to_numpy()] = np.where(np.isnan(middles), 0, spreads)
+        values = values.scatter(rows, pl.Series(middles).fill_nan(None))
+        is_unread &= values.is_null()
     for row in (is_unread & is_wanted).arg_true().head(1):
         cell = table.text(header)[row]
         raise InputError(f"{table.place(row)}, column {header!r}: {cell!r} {number_fault(cell)}.")
@@ -200,7 +211,7 @@ def _values(table: Table, header: str, is_wanted: pl.Series) -> np.ndarray:
             raise InputError(
                 f"{table.place(row)}, column {header!r}: {cell!r} {number_fault(cell)}."
             )
-    return values.set(is_unread | values.is_infinite(), np.inf).to_numpy()
+    return np.array([values.set(is_unread | values.is_infinite(), np.inf).to_numpy(), variances])
 
 
 def _from_long(
@@ -212,20 +223,21 @@ def _from_long(
             f"{table.source} repeats its sets, with classes in column {class_header!r}, so it "
             f"needs exactly one column of values. Found {quoted(headers) or 'none'}."
         )
-    labels, values = table.text(class_header), _values(table, headers[0], is_wanted)
+    labels, (values, variances) = table.text(class_header), _values(table, headers[0], is_wanted)
     lacks_set = table.text(names.name).is_null() & ~labels.str.contains(TOTAL)
     lacks_name = (lacks_set & pl.Series(np.isfinite(values))) | (is_wanted & labels.is_null())
     for row in lacks_name.arg_true().head(1):
         raise InputError(f"{table.place(row)} needs both a set and a class. Fill them in.")
-    rows = pl.DataFrame({"set": names, "class": labels, "value": values}).drop_nulls()
+    rows = pl.DataFrame({"set": names, "class": labels, "value": values, "variance": variances})
+    rows = rows.drop_nulls()
     _refuse_repeats(rows["set"] + ", " + rows["class"], "set and class", table.source)
     sets, set_ids = np.unique(rows["set"].to_numpy(), return_inverse=True)
     classes, class_ids = np.unique(rows["class"].to_numpy(), return_inverse=True)
     _refuse_lookalikes(list(classes), table.source)
     limits.check_priors(len(sets), len(classes), table.source)
-    grid = np.zeros((len(sets), len(classes)))
-    grid[set_ids, class_ids] = rows["value"].to_numpy()
-    return Grid(grid, list(sets), list(classes), table.source)
+    grid = np.zeros((2, len(sets), len(classes)))
+    grid[:, set_ids, class_ids] = rows["value", "variance"].to_numpy().T
+    return Grid(grid[0], grid[1], list(sets), list(classes), table.source)
 
 
 def _refuse_repeats(names: Iterable[str], noun: str, source: str) -> None:

@@ -1,0 +1,96 @@
+"""Reads further totals of the same rows, such as by sex or by age band."""
+
+import os
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from mcmu_tf.errors import InputError, quoted
+from mcmu_tf.io.arrays import Arrays
+from mcmu_tf.io.examples import Examples, load_tagged
+from mcmu_tf.io.names import look_up, match_names
+from mcmu_tf.io.tables.reading import Table, as_table
+from mcmu_tf.io.tables.sampled import SampledTable
+from mcmu_tf.io.totals.forms import read_totals
+from mcmu_tf.io.totals.table import PriorsSource, load_priors_table
+from mcmu_tf.supervision.grouping import Grouping
+from mcmu_tf.supervision.supervision import Supervision
+
+_MOST_DISAGREEMENT = 0.05  # in a class's overall share
+_KEY_SEPARATOR = " / "
+
+
+def read_margin(margin: Any, examples: Examples, sets: Supervision, noise: float) -> Grouping:
+    """`margin` is a table keyed by columns of the rows, or a pair: each row's group, and totals."""
+    classes = sets.totals.class_names
+    table = margin[1] if isinstance(margin, tuple) else margin
+    source = str(table) if isinstance(table, str | os.PathLike) else "a margin"
+    if isinstance(margin, tuple):
+        groups = load_tagged(examples, margin[0], "group")[1]
+    else:
+        groups, table = _keyed(margin, examples, list(classes), source)
+    totals = read_totals(table, groups, examples.source, noise)
+    names = totals.class_names if isinstance(table, PriorsSource) else classes
+    order = look_up(classes, names)
+    if len(order) != len(classes) or len(totals.class_names) != len(classes):
+        raise InputError(
+            f"{source} has the classes {quoted(totals.class_names)}, but the priors have "
+            f"{quoted(classes)}. Give both the same."
+        )
+    totals = totals.with_classes([order[name] for name in classes])
+    ids = match_names(groups, totals.set_names, noun="group", source=examples.source)
+    grouping = Grouping.of(totals, ids, sets.weights)
+    _check_agreement(grouping, sets, source)
+    return grouping
+
+
+def _keyed(
+    margin: Any, examples: Examples, classes: list[str], source: str
+) -> tuple[pl.Series, Table]:
+    """Each row's group, and the table with one column that names the same groups."""
+    if not isinstance(margin, PriorsSource):
+        raise InputError("Give each margin as a table, or as a pair: (each row's group, totals).")
+    if isinstance(margin, pd.DataFrame) and any(margin.index.names):
+        margin = margin.rename(columns=str).reset_index()
+    table = load_priors_table(margin)
+    headers = [name for name in table.frame.columns if not look_up([name], classes)]
+    keys = [name for name in headers if _has_column(examples, name)]
+    if not keys:
+        raise InputError(
+            f"{source} needs a column that {examples.source} has too, to say which rows each total "
+            f"is of. Its columns are {quoted(table.frame.columns)}."
+        )
+    if len(keys) == 1:
+        return examples.text(keys[0]).alias(keys[0]), table
+
+    def joined(rows: Any) -> pl.Series:
+        parts = pl.DataFrame([rows.text(key).cast(pl.String).alias(key) for key in keys])
+        name = _KEY_SEPARATOR.join(keys)
+        return parts.select(pl.concat_str(pl.all(), separator=_KEY_SEPARATOR).alias(name))[name]
+
+    return joined(examples), as_table(table.frame.drop(keys).with_columns(joined(table)), source)
+
+
+def _has_column(examples: Examples, name: str) -> bool:
+    if isinstance(examples, SampledTable):
+        return bool(examples.sample.matches(name))
+    return isinstance(examples, Arrays) and name in examples.vectors
+
+
+def _check_agreement(margin: Grouping, sets: Supervision, source: str) -> None:
+    """Both are totals of the same rows, so both must give the same overall shares."""
+    means, variance = [], 0.0
+    for grouping in (margin, sets.sets):
+        rho = np.bincount(grouping.ids, sets.weights, len(grouping.shares))
+        rho = rho / rho.sum()
+        means.append(rho @ grouping.shares)
+        variance += rho**2 @ grouping.noise + (1 - rho @ grouping.coverage) / 4 / len(grouping.ids)
+    excess = np.abs(means[0] - means[1]) - 4 * np.sqrt(np.maximum(variance, 0))
+    if excess.max() > _MOST_DISAGREEMENT:
+        worst = int(excess.argmax())
+        raise InputError(
+            f"{source} makes {means[0][worst]:.0%} of the rows {sets.totals.class_names[worst]!r}, "
+            f"but the priors make it {means[1][worst]:.0%}. Give totals of the same population."
+        )

@@ -1,0 +1,139 @@
+"""The likelihood of each group's class counts, with a random effect for each group.
+
+A row's class is drawn from softmax(logits + u), where u ~ N(0, τ²) is its group's own effect. To
+first order in u, a group's count of a class then has
+
+    mean      Σ p
+    variance  Σ p(1 − p)  +  τ² · (Σ p(1 − p))² · k/(k − 1)  +  any error in the totals
+
+The counts are taken to be Student's t around that mean, so that a few odd groups do no harm.
+Covariances between classes are left out, which keeps a row's cost at O(k).
+"""
+
+from typing import Any, Self
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from mcmu_tf.losses.base import SetLoss
+from mcmu_tf.losses.targets import Targets
+from mcmu_tf.supervision.grouping import Grouping
+from mcmu_tf.supervision.supervision import Supervision
+
+_DEGREES_OF_FREEDOM = 8.0
+_GRAIN = 1 / 12  # the variance of rounding to a whole count, which keeps tiny groups finite
+_FIRST_EFFECT = 0.2  # τ at the start of training
+
+
+def counts_nll(errors: tf.Tensor, variances: tf.Tensor, visits: Any = 1.0) -> tf.Tensor:
+    """Each group's negative log-likelihood, less a constant, from m×k errors and variances.
+
+    A group that an epoch meets in several parts counts its log determinant once in all `visits`.
+    """
+    free = errors.shape[1] - 1  # the counts' sum is known, so k of them hold k − 1 numbers
+    distance = free * tf.reduce_mean(errors**2 / variances, axis=1)
+    misfit = (_DEGREES_OF_FREEDOM + free) * tf.math.log1p(distance / _DEGREES_OF_FREEDOM)
+    return (misfit + free * tf.reduce_mean(tf.math.log(variances), axis=1) / visits) / 2
+
+
+class CountsLoss(SetLoss):
+    """It is best with whole groups in a batch. Part of a group counts as a sample of it."""
+
+    needs_bags = True
+    is_likelihood_of_totals = True
+
+    _terms: list["_GroupingTerm"]
+    _mean_weight: float
+    _repeats: tf.Tensor | None
+
+    @classmethod
+    def for_supervision(cls, supervision: Supervision, **options: Any) -> Self:
+        loss = super().for_supervision(supervision, **options)
+        loss._terms = [_GroupingTerm(supervision, grouping) for grouping in supervision.groupings]
+        # The terms count in rows' worth of evidence, where a batch's weights have a mean of 1.
+        weights, unit = supervision.weights, supervision.weight_of_a_row
+        loss._mean_weight = 1.0 if weights is None else float(weights.mean()) / unit
+        repeats = supervision.repeats
+        loss._repeats = None if repeats is None else tf.constant(repeats / unit, tf.float32)
+        return loss
+
+    @property
+    def trainable_variables(self) -> list[keras.Variable]:
+        return [term.log_effect for term in self._terms]
+
+    @property
+    def variables(self) -> list[tf.Variable]:
+        own = [(term.log_effect.value, term.shares, term.trained_sizes) for term in self._terms]
+        return [variable for each in own for variable in each]
+
+    def restrict(self, rows: np.ndarray) -> None:
+        sizes = self._sizes(rows)
+        change = sizes @ self.priors.theta / sizes.sum() / self.priors.pi
+        for index, term in enumerate(self._terms):
+            # A margin's totals include the held-out sets, whose class mix may be another.
+            term.restrict(rows, change if index else None)
+
+    def per_row(self, log_p: tf.Tensor, targets: Targets) -> tf.Tensor:
+        assert targets.weights is not None, "only the custom loop trains by this loss"
+        p, weights = tf.exp(log_p), self._mean_weight * targets.weights[:, None]
+        repeats = 1.0 if self._repeats is None else tf.gather(self._repeats, targets.rows)[:, None]
+        total = tf.add_n([term.nll(p, targets.rows, weights, repeats) for term in self._terms])
+        return tf.fill(
+            tf.shape(targets.sets), tf.math.divide_no_nan(total, tf.reduce_sum(targets.weights))
+        )
+
+
+class _GroupingTerm:
+    """One grouping's part of the loss, with a τ of its own."""
+
+    def __init__(self, supervision: Supervision, grouping: Grouping) -> None:
+        self._supervision, self._grouping = supervision, grouping
+        sizes, pi = supervision.sizes(grouping), supervision.priors.pi
+        self._ids = tf.constant(grouping.ids, tf.int32)
+        self._members = tf.constant((sizes / grouping.coverage)[:, None] + 1e-9, tf.float32)
+        self._noise = tf.constant(grouping.noise, tf.float32)
+        self._least_spread = tf.constant(pi * (1 - pi) / 4, tf.float32)
+        self.shares = tf.Variable(grouping.shares, dtype=tf.float32, trainable=False)
+        self.trained_sizes = tf.Variable(sizes[:, None], dtype=tf.float32, trainable=False)
+        self.log_effect = keras.Variable(np.log(_FIRST_EFFECT**2), dtype="float32")  # log τ²
+
+    def restrict(self, rows: np.ndarray, change_of_mix: np.ndarray | None) -> None:
+        sizes = self._supervision.sizes(self._grouping, rows)
+        self.trained_sizes.assign(sizes[:, None].astype(np.float32))
+        if change_of_mix is not None:
+            shares = self._grouping.shares * change_of_mix
+            self.shares.assign((shares / shares.sum(axis=1, keepdims=True)).astype(np.float32))
+
+    def nll(self, p: tf.Tensor, rows: tf.Tensor, weights: tf.Tensor, repeats: Any) -> tf.Tensor:
+        """Summed over the groups in a batch. `weights` and `repeats` are b×1."""
+        groups, k = tf.gather(self._ids, rows), p.shape[1]
+
+        def by_group(values: tf.Tensor) -> tf.Tensor:
+            return tf.math.unsorted_segment_sum(values, groups, self.shares.shape[0])
+
+        size, predicted = by_group(weights), by_group(weights * p)
+        is_present, safe_size = size > 0, tf.where(size > 0, size, 1.0)
+        slope = by_group(weights * p * (1 - p))
+        by_chance = by_group(weights * repeats * p * (1 - p))
+        squared_weights = tf.where(is_present, by_group(weights * repeats), 1.0)
+        # Members outside the batch may differ from those in it, as the batch's rows do.
+        seen = tf.minimum(size / self._members, 1.0)
+        spread = tf.reduce_sum(predicted - slope - predicted**2 / safe_size, axis=0)
+        spread = tf.stop_gradient(
+            tf.maximum(spread / (tf.reduce_sum(size) + 1e-9), self._least_spread)
+        )
+        of_rows = seen * by_chance + (1 - seen) * squared_weights * spread
+        of_rows += _GRAIN * (squared_weights / safe_size) ** 2
+        errors, of_totals = size * self.shares - predicted, size**2 * self._noise
+        of_effect, effect = slope**2 * k / (k - 1), tf.exp(self.log_effect.value)
+
+        # A group's effect and its totals' errors are the same in each of its parts, so the parts
+        # together must not count for more than the whole.
+        visits = tf.maximum(self.trained_sizes / safe_size, 1.0)
+        shared = visits * (tf.stop_gradient(effect) * of_effect + of_totals)
+        for_network = counts_nll(errors, of_rows + shared, visits[:, 0])
+        errors, fixed, of_effect = map(tf.stop_gradient, (errors, of_rows + of_totals, of_effect))
+        for_effect = counts_nll(errors, fixed + effect * of_effect) / visits[:, 0]
+        nll = for_network + for_effect - tf.stop_gradient(for_effect)
+        return tf.reduce_sum(tf.where(is_present[:, 0], nll, 0.0))
