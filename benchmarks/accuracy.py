@@ -31,6 +31,12 @@ def defaults(data: Path, work: Path) -> dict[str, list[str]]:
     return {task: task_flags(data / task) for task in TASKS} | drawn
 
 
+def random_sets(data: Path, work: Path) -> dict[str, list[str]]:
+    names = [f"adult_{size}" for size in (8, 32, 128, 512)]
+    names += [f"bank_{size}" for size in (32, 128, 512)]
+    return {name: task_flags(data / name) for name in names}
+
+
 def longer(data: Path, work: Path) -> dict[str, list[str]]:
     """The defaults, for five times the epochs that they chose."""
     return {
@@ -94,7 +100,8 @@ def run(folder: Path, flags: list[str], seed: int) -> dict:
 
 
 def main() -> None:
-    suites = {suite.__name__: suite for suite in (defaults, longer, regrouped, images, ablation)}
+    every = (defaults, random_sets, longer, regrouped, images, ablation)
+    suites = {suite.__name__: suite for suite in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
@@ -102,7 +109,8 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--only", nargs="+", default=[""], help="starts of the names to run")
     args = parser.parse_args()
-    print("| run | accuracy % | each seed | log loss | longest, s | chose |\n" + "| --- " * 6 + "|")
+    print("| run | accuracy % | each seed | log loss | AUC | longest, s | chose |")
+    print("| --- " * 7 + "|")
     for name, flags in suites[args.suite](args.data, args.work).items():
         if name.startswith(tuple(args.only)):
             runs = pd.DataFrame(run(args.work / args.suite / name, flags, s) for s in args.seeds)
@@ -110,7 +118,8 @@ def main() -> None:
             chose = ", ".join((runs.method + " " + runs.model).unique())
             print(
                 f"| {name} | {100 * runs.test_accuracy.mean():.2f} | {each} | "
-                f"{runs.test_nll.mean():.3f} | {runs.seconds.max():.0f} | {chose} |",
+                f"{runs.test_nll.mean():.3f} | {runs.test_auc.mean():.3f} | "
+                f"{runs.seconds.max():.0f} | {chose} |",
                 flush=True,
             )
 

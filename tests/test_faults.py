@@ -266,3 +266,22 @@ def test_problems_past_the_limits_are_refused(image_files, monkeypatch):
     refused("Too many weights", X)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 50)
     refused("Cannot read the image .* exceeds limit", image_files[0], None, image_files[1])
+
+
+def test_weights_margins_and_labels_resume_and_are_part_of_the_digest(saves, capsys):
+    halves, weights = np.arange(600) % 2, np.random.default_rng(0).uniform(0.5, 1.5, 600)
+    margin = (halves, np.array([THETA.mean(axis=0)] * 2))
+    given = {"sample_weight": weights, "margins": [margin], "labelled_data": (X[:9], LABELS[:9])}
+    options = {"model": "linear", "folds": 2, "epochs": 4, "batch_size": 64, "verbose": True}
+
+    def fit(folder, **changes):
+        classifier = MCMUClassifier(**options, checkpoint_dir=folder)
+        return classifier.fit(X, SETS, THETA, **given | changes).predict_proba(X)
+
+    unbroken, saves["stop_at"], saves["made"] = fit(None), 7, 0
+    with pytest.raises(KeyboardInterrupt):
+        fit("kept")
+    np.testing.assert_array_equal(fit("kept"), unbroken)
+    assert "Resuming counts-linear" in capsys.readouterr().out
+    fit("kept", sample_weight=weights[::-1])
+    assert "Resuming" not in capsys.readouterr().out

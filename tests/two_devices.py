@@ -63,6 +63,20 @@ for distribute in ("off", "auto"):
     by_our_loop("projected_rcm", "small_mlp", distribute)
     by_our_loop("blend", "linear", distribute)
     by_our_loop("u_prr", "linear", distribute)
+    options = {"model": "linear", "folds": 0, "epochs": 5, "distribute": distribute}
+    halves = np.arange(len(X)) % 2
+    found[f"counts-{distribute}"] = (
+        MCMUClassifier(**options)
+        .fit(
+            X,
+            SETS,
+            THETA,
+            sample_weight=1.5 + halves,
+            margins=[(halves, [THETA[:3].mean(axis=0)] * 2)],
+            labelled_data=(X[:9], LABELS[:9]),
+        )
+        .predict_proba(X)
+    )
     model = by_keras_fit(distribute)
 
 outside = RCMLoss(THETA, SETS)

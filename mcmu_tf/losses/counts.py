@@ -108,15 +108,14 @@ class _GroupingTerm:
     def nll(self, p: tf.Tensor, rows: tf.Tensor, weights: tf.Tensor, repeats: Any) -> tf.Tensor:
         """Summed over the groups in a batch. `weights` and `repeats` are b×1."""
         groups, k = tf.gather(self._ids, rows), p.shape[1]
-
-        def by_group(values: tf.Tensor) -> tf.Tensor:
-            return tf.math.unsorted_segment_sum(values, groups, self.shares.shape[0])
-
-        size, predicted = by_group(weights), by_group(weights * p)
-        is_present, safe_size = size > 0, tf.where(size > 0, size, 1.0)
-        slope = by_group(weights * p * (1 - p))
-        by_chance = by_group(weights * repeats * p * (1 - p))
-        squared_weights = tf.where(is_present, by_group(weights * repeats), 1.0)
+        variances = p * (1 - p)
+        # One sum of all the columns is faster than a sum of each.
+        columns = [weights, weights * repeats, weights * p, weights * variances]
+        columns += [] if isinstance(repeats, float) else [weights * repeats * variances]
+        sums = tf.math.unsorted_segment_sum(tf.concat(columns, 1), groups, self.shares.shape[0])
+        size, squared_weights, predicted, slope = tf.split(sums[:, : 2 + 2 * k], [1, 1, k, k], 1)
+        by_chance, is_present = sums[:, -k:], size > 0
+        safe_size, squared_weights = (tf.where(is_present, v, 1.0) for v in (size, squared_weights))
         # Members outside the batch may differ from those in it, as the batch's rows do.
         seen = tf.minimum(size / self._members, 1.0)
         spread = tf.reduce_sum(predicted - slope - predicted**2 / safe_size, axis=0)

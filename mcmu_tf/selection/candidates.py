@@ -16,7 +16,6 @@ from mcmu_tf.training.problem import Problem
 from mcmu_tf.training.recipe import Recipe
 
 _MOST_VALUES_FOR_FIVE_FOLDS = 2 * 10**7  # feature values in all; up to here, they take seconds
-_NEAR_CHANCE = 5  # times the variance between random sets
 
 
 def candidates(
@@ -34,13 +33,16 @@ def candidates(
     if options.method != "auto":
         pairs = [(options.method, network) for network in networks]
     elif problem.supervision.margins:  # no other method can use them
-        pairs = [("counts", network) for network in networks]
+        pairs = [("counts", network) for network in _for_totals(problem, networks)]
     elif shift.matters:
         by_sets = "blend" if layout.can_shift or not networks[0].is_built_in else "counts"
-        pairs = [(by_sets, network) for network in networks] + [(by_rows, networks[-1])]
+        pairs = [(by_sets, network) for network in _for_totals(problem, networks)]
+        pairs.append((by_rows, networks[-1]))
     else:
         pairs = [("ccm" if network.is_linear else by_rows, network) for network in networks]
-        if networks[0].is_linear and _counts_say_most(problem):
+        # In nearly random sets, a row's set says little of its class, and CCM and RCM go by that.
+        priors = problem.priors
+        if networks[0].is_linear and priors.are_near_chance and has_spare_sets(priors):
             pairs.insert(0, ("counts", networks[0]))
     return [recipe_for(problem, options, method, network) for method, network in pairs]
 
@@ -66,15 +68,15 @@ def default_folds(problem: Problem, recipes: list[Recipe]) -> int:
     return 5 if is_light and size <= _MOST_VALUES_FOR_FIVE_FOLDS else 1
 
 
-def _counts_say_most(problem: Problem) -> bool:
-    """Whether there are sets to spare, whose priors differ by little more than chance or noise.
-
-    A row's set then says next to nothing of its class, which is all that CCM and RCM go by.
-    """
-    priors = problem.priors
-    sets, free = np.count_nonzero(priors.sizes), priors.num_classes - 1
-    chi_square = priors.sizes @ ((priors.theta - priors.pi) ** 2 / priors.pi).sum(axis=1)
-    return has_spare_sets(priors) and chi_square < _NEAR_CHANCE * sets * free
+def _for_totals(problem: Problem, networks: list[Network]) -> list[Network]:
+    """Totals that are fewer than the features cannot settle a linear model, let alone more."""
+    supervision = problem.supervision
+    groups = sum(np.count_nonzero(supervision.sizes(each)) for each in supervision.groupings)
+    groups += len(supervision.labelled.labels) if supervision.labelled else 0
+    has_enough = groups * (problem.priors.num_classes - 1) > math.prod(
+        problem.encoding.layout.shape
+    )
+    return networks if has_enough else networks[:1]
 
 
 def _networks(layout: Layout, options: TrainingOptions) -> list[Network]:

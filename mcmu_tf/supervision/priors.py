@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from mcmu_tf.errors import InputError, quoted
 from mcmu_tf.supervision.totals import Totals, as_matrix
 
+_NEAR_CHANCE = 5  # times the variance between random sets
 _RANK_TOLERANCE = 1e-7  # what float32 rounding leaves of a zero singular value
 
 
@@ -79,6 +80,14 @@ class Priors:
         """m×k: log θ − log π, which turns p(y | x) into p(y | x, set). A zero prior gives −inf."""
         with np.errstate(divide="ignore"):
             return np.log(self.theta) - np.log(self.pi)
+
+    @property
+    def are_near_chance(self) -> bool:
+        """Whether the sets' proportions differ by little more than those of random sets would."""
+        chi_square = self.sizes @ ((self.theta - self.pi) ** 2 / self.pi).sum(axis=1)
+        return bool(
+            chi_square < _NEAR_CHANCE * np.count_nonzero(self.sizes) * (self.num_classes - 1)
+        )
 
     def to_config(self) -> dict[str, Any]:
         """The constructor's arguments, as JSON values."""

@@ -13,6 +13,7 @@ _PRECISIONS = np.geomspace(0.25, 1024, 25)
 _SQUARED_EFFECTS = (0, *np.geomspace(1e-3, 1, 7))
 _UNEXPLAINED_SHARES = (0.5, 0.7, 1.0)  # of a row's variance, which good predictions lower
 _PSEUDO_WEIGHTS = 2.0  # how firmly each column's precision is held to the common one
+_WELL_DETERMINED = 0.2  # of a column's weights, that the groups' means fix
 _RELEVANCE_ROUNDS = 15
 
 
@@ -85,7 +86,10 @@ class SetRegression:
             precisions = (determined * (y.shape[1] - 1) + _PSEUDO_WEIGHTS) / (
                 squares + _PSEUDO_WEIGHTS / precision
             )
-        return precision / precisions[column]
+        # Counts that vary little show that some feature predicts the class, but not which. Left
+        # free, training would seize on a column that is alike in all groups, with either sign.
+        is_seen = np.clip(determined / _WELL_DETERMINED, 1e-3, 1)
+        return (is_seen * precision / precisions)[column]
 
     def left_out_errors(self, precision: float, effect: float) -> np.ndarray:
         """Each group's squared error when it is predicted from all the others."""

@@ -140,7 +140,7 @@ def test_auto_is_not_fooled_by_shift():
     paper = MCMUClassifier(method="rcm", model="mlp", folds=0).fit(
         x, sets, MANY, test_data=(new, labels)
     )
-    assert (auto.metrics_["method"], auto.metrics_["held_out"]) == ("blend", "sets")
+    assert (auto.metrics_["method"], auto.metrics_["held_out"]) == ("counts", "sets")
     assert paper.metrics_["method"] == "rcm" and paper.diagnosis_.shift.matters
     assert auto.metrics_["test_accuracy"] > paper.metrics_["test_accuracy"] + 0.05
     assert auto.metrics_["test_nll"] < min(np.log(3), paper.metrics_["test_nll"])
@@ -151,7 +151,7 @@ def test_under_shift_a_longer_run_must_beat_the_default_length():
     usual = MCMUClassifier(model="linear", folds=1).fit(x, sets, MANY)
     longer = MCMUClassifier(model="linear", folds=1, epochs=250).fit(x, sets, MANY)
     np.testing.assert_array_equal(longer.predict_proba(x), usual.predict_proba(x))
-    assert "blend-linear-short" in longer.report()
+    assert "counts-linear-short" in longer.report()
 
 
 def test_training_stops_before_the_sets_are_memorised():
@@ -211,7 +211,7 @@ def test_three_shifted_sets_of_three_classes_are_not_relied_on():
     x[:, 4] += 3 * sets
     with pytest.warns(UnreliableModelWarning, match="may have learned the sets"):
         metrics = MCMUClassifier(model="linear", folds=1).fit(x, sets, THETA[:3]).metrics_
-    assert (metrics["verdict"], metrics["method"]) == ("poor", "blend")
+    assert (metrics["verdict"], metrics["method"]) == ("poor", "counts")
 
 
 def test_an_untested_assumption_is_good_only_for_drawn_sets():

@@ -146,3 +146,15 @@ def test_a_file_that_changes_between_the_two_reads_is_refused(little_memory, tmp
     ROWS[:rows].write_parquet(tmp_path / "part-01.parquet")
     with pytest.raises(InputError, match="changed while it was being read"):
         list(surveyed.chunks())
+
+
+def test_weights_and_margins_are_streamed(little_memory, tmp_path):
+    rows = ROWS.with_columns(weight=1.5 + pl.col("age") % 2)
+    totals = pd.read_csv(PRIORS).iloc[:24, 1:4].sum()
+    margin = pd.DataFrame([totals / totals.sum()] * 2, pd.Index(["no", "yes"], name="has_car"))
+    fits = [
+        MCMUClassifier(**QUICK).fit(x, "area", PRIORS, sample_weight="weight", margins=[margin])
+        for x in (rows, write_shards(tmp_path, rows))
+    ]
+    np.testing.assert_array_equal(fits[0].predict_proba(NEW), fits[1].predict_proba(NEW))
+    assert np.mean(fits[1].predict(NEW) == pd.read_csv(NEW).tenure) > 0.7

@@ -18,7 +18,7 @@ def test_two_devices_give_one_devices_results(tmp_path):
     script = Path(__file__).parents[1] / "two_devices.py"
     subprocess.run([sys.executable, script, tmp_path / "found.npz"], check=True, timeout=300)
     found = np.load(tmp_path / "found.npz")
-    for method in ("projected_rcm", "blend", "u_prr"):
+    for method in ("projected_rcm", "blend", "u_prr", "counts"):
         np.testing.assert_allclose(found[f"{method}-auto"], found[f"{method}-off"], atol=1e-4)
     for loop in ("tables", "fit"):
         (first, second), (alone,) = found[f"{loop}-auto"], found[f"{loop}-off"]
