@@ -3,8 +3,6 @@
 import dataclasses
 import math
 
-import numpy as np
-
 from mcmu_tf.diagnostics.shift import Shift
 from mcmu_tf.encoders.layout import Layout
 from mcmu_tf.networks.base import Network
@@ -33,10 +31,10 @@ def candidates(
     if options.method != "auto":
         pairs = [(options.method, network) for network in networks]
     elif problem.supervision.margins:  # no other method can use them
-        pairs = [("counts", network) for network in _for_totals(problem, networks)]
+        pairs = [("counts", network) for network in networks]
     elif shift.matters:
         by_sets = "blend" if layout.can_shift or not networks[0].is_built_in else "counts"
-        pairs = [(by_sets, network) for network in _for_totals(problem, networks)]
+        pairs = [(by_sets, network) for network in networks]
         pairs.append((by_rows, networks[-1]))
     else:
         pairs = [("ccm" if network.is_linear else by_rows, network) for network in networks]
@@ -66,17 +64,6 @@ def default_folds(problem: Problem, recipes: list[Recipe]) -> int:
     is_light = all(recipe.network.is_light for recipe in recipes)
     size = len(problem.x) * max(math.prod(problem.encoding.layout.shape), 256)
     return 5 if is_light and size <= _MOST_VALUES_FOR_FIVE_FOLDS else 1
-
-
-def _for_totals(problem: Problem, networks: list[Network]) -> list[Network]:
-    """Totals that are fewer than the features cannot settle a linear model, let alone more."""
-    supervision = problem.supervision
-    groups = sum(np.count_nonzero(supervision.sizes(each)) for each in supervision.groupings)
-    groups += len(supervision.labelled.labels) if supervision.labelled else 0
-    has_enough = groups * (problem.priors.num_classes - 1) > math.prod(
-        problem.encoding.layout.shape
-    )
-    return networks if has_enough else networks[:1]
 
 
 def _networks(layout: Layout, options: TrainingOptions) -> list[Network]:

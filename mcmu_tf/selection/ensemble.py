@@ -106,8 +106,9 @@ class Ensemble:
             return self
         scale, bias, gains = scorer.calibrate(self.logits, held_out_sets)
         if all(trial.recipe.scales_features for trial in self.trials):
-            # Its prior has set its confidence, which the score may only lower, and only if sure.
+            # Its prior has set its confidence, which the score may only lower; the noisy score
+            # by proportions, only if it is sure.
             as_trained = scorer.gains(self.logits, held_out_sets)
-            if scale > 1 or gains.lead(as_trained) < scorer.noise:
+            if scale > 1 or (scorer.by_proportions and gains.lead(as_trained) < scorer.noise):
                 return dataclasses.replace(self, gains=gains)
         return dataclasses.replace(self, weights=self.weights * scale, bias=bias, gains=gains)

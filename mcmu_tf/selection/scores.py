@@ -6,10 +6,11 @@ from typing import Self
 
 import numpy as np
 import scipy.optimize
+import scipy.sparse
 import scipy.special
 import tensorflow as tf
 
-from mcmu_tf.estimation.solver import solve_bias
+from mcmu_tf.estimation.solver import solve_offsets
 from mcmu_tf.losses.ccm import set_evidence
 from mcmu_tf.losses.proportion import proportion_gap
 from mcmu_tf.losses.rcm import posterior
@@ -47,11 +48,16 @@ class Scorer:
     """Scores by how well predictions give each set's proportions, or else each row's set.
 
     The second is a proper likelihood and far less noisy, but rests on the paper's assumption.
+
+    Attributes:
+        weights: of the rows that it will be given.
+        folds: each of those rows' fold, if every fold's network is to get a bias of its own.
     """
 
     priors: Priors
     by_proportions: bool
-    weights: np.ndarray | None = None  # of the rows that it will be given
+    weights: np.ndarray | None = None
+    folds: np.ndarray | None = None
 
     @property
     def noise(self) -> float:
@@ -70,11 +76,18 @@ class Scorer:
     def calibrate(self, logits: np.ndarray, set_ids: np.ndarray) -> tuple[float, np.ndarray, Gains]:
         """Like `best_scale`, with a bias that keeps the mean prediction at the rows' class mix."""
         score = self._gains_of(set_ids)
-        sizes = np.bincount(set_ids, self.weights, self.priors.num_sets)
-        mix = sizes @ self.priors.theta / sizes.sum()
+        groups = np.zeros(len(set_ids), np.int8) if self.folds is None else self.folds
+        weights = np.ones(len(set_ids)) if self.weights is None else self.weights
+        sizes = scipy.sparse.csr_array(
+            (weights, (groups, set_ids)), (groups.max() + 1, self.priors.num_sets)
+        )
+        mixes = (sizes @ self.priors.theta + 1e-9) / (sizes.sum(axis=1)[:, None] + 1e-9)
+
+        def biases(scale: float) -> np.ndarray:
+            return solve_offsets(scale * logits, groups, mixes, weights=self.weights)
 
         def gains(scale: float) -> Gains:
-            return score(scale * logits + solve_bias(scale * logits, mix, self.weights))
+            return score(scale * logits + biases(scale)[groups])
 
         if self.by_proportions:
             # With a free bias, a few sets' proportions would hardly limit the scale.
@@ -84,7 +97,7 @@ class Scorer:
         # The bias alone would beat π on a few sets, so the blind guess is told their mix too.
         best, blind = gains(scale), gains(0.0)
         lead = Gains(best.values - blind.values, best.units)
-        return scale, solve_bias(scale * logits, mix, self.weights), lead
+        return scale, biases(scale).mean(axis=0), lead
 
     def _gains_of(self, set_ids: np.ndarray) -> Callable[[np.ndarray], Gains]:
         priors, weights = self.priors, self.weights
@@ -98,7 +111,7 @@ class Scorer:
 
         if not self.by_proportions:
             log_ratio = tf.constant(priors.log_ratio[set_ids], tf.float32)
-            rows = np.arange(len(set_ids))
+            rows = np.arange(len(set_ids)) if self.folds is None else set_ids
             return lambda logits: Gains(
                 weighted(set_evidence(log_p(logits), log_ratio).numpy()), rows
             )

@@ -77,6 +77,10 @@ def search(
     )
     weights = problem.supervision.weights
     scorer = Scorer(problem.priors, by_proportions, None if weights is None else weights[rows])
+    if held_out == "sets" and not by_proportions:
+        # Where sets are alike, the chance bias of a fold's network would swamp its score.
+        fold_of_row = np.repeat(np.arange(len(folds)), [len(fold.held_out) for fold in folds])
+        scorer = dataclasses.replace(scorer, folds=fold_of_row)
     rounds = [recipes]
     if options.method == "auto" and is_validated and by_proportions:
         # This score is too noisy to stop a slow decline, so a longer run has to prove itself.
@@ -116,7 +120,8 @@ def _ensembles(trials: list[Trial], scorer: Scorer, held_out_sets: np.ndarray) -
     if trials[0].recipe.scales_features:
         if len(same) == 1 and not scorer.by_proportions:
             # With no shift, the counts and the paper's methods are all valid, and err differently.
-            return [Ensemble.mixed(lone, scorer, held_out_sets), *lone]
+            mixed = Ensemble.mixed(lone, scorer, held_out_sets)
+            return [mixed, *(each for each in lone if each.trials != mixed.trials)]
         # A hidden layer joins the linear model only if it has earned its place.
         same = [lone[0], *(e for e in same[1:] if e.gains and e.gains.lead(first) > _EARNED_LEAD)]
     elif not scorer.by_proportions:
