@@ -33,12 +33,9 @@ def start_tensorflow_quietly() -> None:
     """It also announces its devices, and its first use of XLA. Call this before other work."""
     tf = import_tensorflow_quietly()
     with stderr_discarded():
-        count = tf.Variable(0.0)
-
-        def loop() -> None:
-            tf.while_loop(lambda i: i < 1, lambda i: [i + count.assign_add(1.0)], [0.0])
-
-        tf.function(loop, jit_compile=True, autograph=False)()
+        tf.function(lambda x: tf.nn.relu(tf.nn.log_softmax(x)), jit_compile=True, autograph=False)(
+            tf.zeros([1, 2])
+        )
 
 
 @contextlib.contextmanager

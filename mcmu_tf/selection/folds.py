@@ -17,6 +17,7 @@ _MOST_HELD_OUT = 50_000  # rows, when there is a single fold
 class Fold:
     train: np.ndarray
     held_out: np.ndarray
+    holds_out_sets: bool = False
 
 
 def has_spare_sets(priors: Priors) -> bool:
@@ -55,7 +56,7 @@ def make_folds(problem: Problem, count: int, *, by_set: bool, seed: int) -> list
         held_out = rows[part_of_row == part]
         # A copy of a held-out row may sit in another set.
         train = rows[~np.isin(problem.originals, problem.originals[held_out])]
-        folds.append(Fold(train, held_out))
+        folds.append(Fold(train, held_out, by_set))
     return [fold for fold in folds if len(fold.train) >= 2] or unguarded
 
 

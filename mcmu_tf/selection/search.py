@@ -17,7 +17,7 @@ from mcmu_tf.selection.trial import Trial, TrialContext, run_trial
 from mcmu_tf.supervision.supervision import Labelled
 from mcmu_tf.training.problem import Problem
 
-_EARNED_LEAD = 1.0  # standard errors
+_ENOUGH_SETS = 20  # to trust a lead of one standard error; fewer need a larger lead
 _LABEL_NOISE = 1.5  # standard errors
 CLEAR_LEAD = 2.0  # standard errors, over a blind guess
 
@@ -123,7 +123,8 @@ def _ensembles(trials: list[Trial], scorer: Scorer, held_out_sets: np.ndarray) -
             mixed = Ensemble.mixed(lone, scorer, held_out_sets)
             return [mixed, *(each for each in lone if each.trials != mixed.trials)]
         # A hidden layer joins the linear model only if it has earned its place.
-        same = [lone[0], *(e for e in same[1:] if e.gains and e.gains.lead(first) > _EARNED_LEAD)]
+        least = max(1, _ENOUGH_SETS / len(np.unique(held_out_sets)))
+        same = [lone[0], *(e for e in same[1:] if e.gains and e.gains.lead(first) > least)]
     elif not scorer.by_proportions:
         return lone
     # Proportions are too noisy to pick one network by, so those of one method are averaged.

@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from mcmu_tf.estimation.solver import solve_bias
 from mcmu_tf.selection.folds import Fold
 from mcmu_tf.selection.scores import Scorer
 from mcmu_tf.selection.stopping import KeptEpoch, Stopper, check_epochs
@@ -17,7 +18,9 @@ from mcmu_tf.training.cluster import Cluster
 from mcmu_tf.training.monitor import Monitor
 from mcmu_tf.training.problem import Problem
 from mcmu_tf.training.recipe import Recipe
-from mcmu_tf.training.trainer import Trainer
+from mcmu_tf.training.trainer import NetworkInTraining, Trainer
+
+_ROWS_FOR_A_BIAS = 4000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -161,7 +164,9 @@ class _Training:
         weights, parts = [], [np.zeros((0, self.problem.priors.num_classes), np.float32)]
         for fold, run in zip(self.folds, self.runs, strict=True):
             weights.append(self.trainer.weights(run))
-            parts += [self.trainer.logits(run, x) for x in pieces(self.problem.x, fold.held_out)]
+            bias = self._bias(run) if self.scorer.by_proportions and fold.holds_out_sets else 0
+            held_out = pieces(self.problem.x, fold.held_out)
+            parts += [self.trainer.logits(run, x) + bias for x in held_out]
         logits = self.context.cluster.agreed(np.concatenate(parts))
         set_ids = np.concatenate([self.problem.set_ids[fold.held_out] for fold in self.folds])
         gains = self.scorer.best_scale(logits, set_ids)[1] if len(set_ids) else None
@@ -169,6 +174,20 @@ class _Training:
         loss = float(np.mean([run.losses[-1] for run in self.runs]))
         self.checks.append((epoch, loss, gains.mean if gains else None))
         self.context.monitor.epoch(*self.checks[-1])
+
+    def _bias(self, run: NetworkInTraining) -> np.ndarray:
+        """Makes a network's mean prediction π, as the finished model's will be.
+
+        Without sets rich in a class, a fold predicts too little of it for just those sets. With
+        few sets, that alone would make it score below the blind guess, which knows π.
+        """
+        problem, weights = self.problem, self.problem.supervision.weights
+        rows = np.random.default_rng(0).choice(
+            len(problem.x), min(len(problem.x), _ROWS_FOR_A_BIAS), replace=False
+        )
+        logits = np.concatenate([self.trainer.logits(run, x) for x in pieces(problem.x, rows)])
+        weights = None if weights is None else weights[rows] + 1e-12
+        return solve_bias(logits, problem.priors.pi, weights).astype(np.float32)
 
     def _predict_test_rows(self, epoch: int) -> None:
         if (test_x := self.context.test_x) is not None:
