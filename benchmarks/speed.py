@@ -40,7 +40,8 @@ def ours(model: str, batch_size: int, method: str, num_sets: int) -> Callable[[]
     from mcmu_tf.selection.candidates import candidates
     from mcmu_tf.training.cluster import Cluster
     from mcmu_tf.training.trainer import Trainer
-    from mcmu_tf.workflow.prepare import UserData, read_problem
+    from mcmu_tf.workflow.prepare import read_problem
+    from mcmu_tf.workflow.user_data import UserData
 
     tune_process()
     plain = {"schedule": "constant", "augment": "none", "dropout": 0, "warmup_epochs": 0}

@@ -26,7 +26,8 @@ from mcmu_tf.training.cluster import find_cluster
 from mcmu_tf.training.monitor import Monitor
 from mcmu_tf.workflow.datasets import without_dataset
 from mcmu_tf.workflow.fit import fit
-from mcmu_tf.workflow.prepare import Prepared, UserData, prepare
+from mcmu_tf.workflow.prepare import Prepared, prepare
+from mcmu_tf.workflow.user_data import UserData
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
@@ -60,6 +61,7 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
         seed: seeds everything that is random.
         columns: use only these columns of a table.
         drop_columns: never use these columns of a table.
+        weight_kind: "counts" if `sample_weight` counts people, or "survey" for survey weights.
         count_noise: the standard deviation of privacy noise that was added to each count.
         image_size: shrink a folder's images to this longer side.
         distribute: "off" keeps training on one device.
@@ -101,6 +103,7 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
     seed: int = Options.seed
     columns: Sequence[str] = Options.columns
     drop_columns: Sequence[str] = Options.drop_columns
+    weight_kind: str = Options.weight_kind
     count_noise: float = Options.count_noise
     image_size: int = Options.image_size
     distribute: str = Options.distribute

@@ -56,6 +56,11 @@ class InputOptions:
 
     columns: Sequence[str] = option((), "Use only these columns of a table.", list)
     drop_columns: Sequence[str] = option((), "Never use these columns of a table.", list)
+    weight_kind: str = option(
+        "auto",
+        "Whether weights are counts of people or survey weights; auto judges by the rows.",
+        choices=("auto", "counts", "survey"),
+    )
     count_noise: float = option(
         0.0, "The standard deviation of privacy noise that was added to each count.", float
     )
@@ -95,7 +100,7 @@ class TrainingOptions:
         "and strong does both, blanks a patch and varies the light.",
         choices=("auto", "none", "shift", "flip", "strong"),
     )
-    bags: bool = option(True, "Batch a set's rows together, for prop and blend.", bool)
+    bags: bool = option(True, "Batch a set's rows together, for counts, prop and blend.", bool)
     precision: str = option("auto", "The arithmetic of training.", choices=PRECISIONS)
 
 

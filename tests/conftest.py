@@ -9,7 +9,8 @@ from PIL import Image
 
 from mcmu_tf import MCMUClassifier
 from mcmu_tf.options import Options
-from mcmu_tf.workflow.prepare import UserData, read_problem
+from mcmu_tf.workflow.prepare import read_problem
+from mcmu_tf.workflow.user_data import UserData
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 THETA = np.array([[0.7, 0.2, 0.1], [0.1, 0.9, 0.0], [0.2, 0.1, 0.7], [0.4, 0.3, 0.3]])

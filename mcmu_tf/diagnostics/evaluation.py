@@ -28,18 +28,23 @@ class Evaluation:
     auc: float | None = None
 
     @classmethod
-    def of(cls, logits: np.ndarray, labels: np.ndarray) -> Self:
+    def of(cls, logits: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> Self:
         log_p = scipy.special.log_softmax(logits.astype(np.float64), axis=1)
         predicted, confidence = log_p.argmax(axis=1), np.exp(log_p.max(axis=1))
-        confusion = np.zeros((logits.shape[1],) * 2, int)
-        np.add.at(confusion, (labels, predicted), 1)
+        counts = np.ones(len(labels), int) if weights is None else weights / weights.mean()
+        confusion = np.zeros((logits.shape[1],) * 2, counts.dtype)
+        np.add.at(confusion, (labels, predicted), counts)
         is_right, bins = predicted == labels, np.minimum(confidence * _BINS, _BINS - 1).astype(int)
+
+        def mean(values: np.ndarray, rows: Any = slice(None)) -> float:
+            return float(np.average(values[rows], weights=counts[rows]))
+
         reliability = [
-            (float(confidence[rows].mean()), float(is_right[rows].mean()), int(rows.sum()))
-            for rows in (bins == index for index in np.unique(bins))
+            (mean(confidence, rows), mean(is_right, rows), round(counts[rows].sum()))
+            for rows in (bins == index for index in np.unique(bins[counts > 0]))
         ]
-        nll = -log_p[np.arange(len(labels)), labels].mean()
-        return cls(float(is_right.mean()), float(nll), confusion, reliability, _auc(log_p, labels))
+        nll = -mean(log_p[np.arange(len(labels)), labels])
+        return cls(mean(is_right), nll, confusion, reliability, _auc(log_p, labels, counts))
 
     @property
     def majority_rate(self) -> float:
@@ -71,7 +76,9 @@ class Evaluation:
         return [float(right / total) if total else None for right, total in pairs]
 
 
-def _auc(log_p: np.ndarray, labels: np.ndarray) -> float | None:
-    if len(present := np.unique(labels)) < 2:
+def _auc(log_p: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float | None:
+    if len(present := np.unique(labels[weights > 0])) < 2:
         return None
-    return float(np.mean([roc_auc_score(labels == j, log_p[:, j]) for j in present]))
+    return float(
+        np.mean([roc_auc_score(labels == j, log_p[:, j], sample_weight=weights) for j in present])
+    )

@@ -18,6 +18,7 @@ class CheckSample:
         originals: for each row, an id that its copies in other sets share.
         all_groups: the sets, with any margins and labelled rows as further sets.
         has_telling_bins: whether the encoder found values that follow the priors.
+        has_further_signal: whether the features predict the margins or the labelled rows.
     """
 
     features: np.ndarray
@@ -29,3 +30,4 @@ class CheckSample:
     priors: Priors
     all_groups: Priors
     has_telling_bins: bool
+    has_further_signal: bool

@@ -63,7 +63,8 @@ class Shift:
         shift = dataclasses.replace(cls._of_means(sample, rng), ceiling=ceiling)
         # Without a shift, whatever tells the sets apart tells the classes apart.
         tells_sets = bool(ceiling and ceiling.has_gain and not ceiling.is_exceeded)
-        is_seen_otherwise = sample.has_telling_bins or (tells_sets and not shift.is_detected)
+        is_seen_otherwise = sample.has_telling_bins or sample.has_further_signal
+        is_seen_otherwise |= tells_sets and not shift.is_detected
         return dataclasses.replace(shift, has_signal=shift.has_signal or is_seen_otherwise)
 
     @classmethod

@@ -26,6 +26,7 @@ class Diagnosis:
     findings: list[str]
     conditioning: Conditioning
     shift: Shift
+    has_further_signal: bool = False  # from margins or labelled rows
 
     @classmethod
     def of(cls, sample: CheckSample, rng: np.random.Generator, *, is_drawn: bool) -> Self:
@@ -42,7 +43,13 @@ class Diagnosis:
             ),
             _describe_shift(priors, shift),
         ]
-        return cls(*_judge(conditioning, shift, is_drawn), findings, conditioning, shift)
+        return cls(
+            *_judge(conditioning, shift, is_drawn),
+            findings,
+            conditioning,
+            shift,
+            sample.has_further_signal,
+        )
 
     def __str__(self) -> str:
         lines = [

@@ -56,7 +56,12 @@ class Adjuster:
 
     def _read(self, priors: Any, sets: pl.Series, source: str) -> Totals:
         """With the classes in the model's order. Those of a bare matrix are in it already."""
-        totals = read_totals(priors, sets, source)
+        try:
+            totals = read_totals(
+                priors, sets, source, self.offsets.count_noise if self.offsets else 0
+            )
+        except InputError:  # proportions have no noise in counts; any other fault recurs here
+            totals = read_totals(priors, sets, source)
         if isinstance(priors, PriorsSource | Priors):
             return totals.with_classes(self._class_order(list(totals.class_names), "the priors"))
         as_shares(totals.theta[0], self.trained.class_names, "the priors")  # has it every class?

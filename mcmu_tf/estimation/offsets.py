@@ -12,6 +12,7 @@ import scipy.optimize
 import scipy.special
 
 from mcmu_tf.estimation.solver import mean_predictions, solve_offsets
+from mcmu_tf.supervision.grouping import Grouping
 from mcmu_tf.supervision.supervision import Supervision
 from mcmu_tf.supervision.totals import Totals
 
@@ -29,15 +30,17 @@ class SetOffsets:
             that share of it.
         row_noise: the variance of the predictions between rows, over that of a row's class given
             its prediction. The higher it is, the less a few rows say of their whole set.
+        count_noise: the option of that name, which holds for new totals too.
     """
 
     of_sets: np.ndarray
     mean_prediction: np.ndarray
     strength: float
     row_noise: float
+    count_noise: float = 0.0
 
     @classmethod
-    def fit(cls, logits: np.ndarray, supervision: Supervision) -> Self:
+    def fit(cls, logits: np.ndarray, supervision: Supervision, count_noise: float = 0.0) -> Self:
         """From the logits of all the training rows."""
         priors, set_ids, weights = supervision.priors, supervision.set_ids, supervision.weights
         pi = mean_predictions(logits, np.zeros(len(logits), np.int8), 1, weights)[0][0].clip(1e-9)
@@ -50,7 +53,7 @@ class SetOffsets:
         shares = _believed_shares(logits, supervision, row_noise)
         start = _by_priors(shares, pi, strength)
         of_sets = solve_offsets(logits, set_ids, shares, start, weights=weights)
-        return cls(of_sets.astype(np.float32), pi, strength, row_noise)
+        return cls(of_sets.astype(np.float32), pi, strength, row_noise, count_noise)
 
     def for_given_sets(
         self,
@@ -71,7 +74,10 @@ class SetOffsets:
         # Totals far below the number of rows are ratios, such as 5:3:2, and not counts.
         with np.errstate(invalid="ignore", divide="ignore"):
             coverage = np.where(members >= 0.9 * given, np.minimum(given / members, 1), 0)
-        stiffness = (1 - coverage) * self.row_noise / _OFFSET_SPREAD**2
+        # Doubt in the totals holds an offset back too. It is measured in a row's own variance.
+        num_rows, pi = np.bincount(set_ids, minlength=len(theta)), self.mean_prediction
+        noise = Grouping.of(totals, set_ids, weights).noise.sum(axis=1) * num_rows / (pi @ (1 - pi))
+        stiffness = ((1 - coverage) * self.row_noise + noise) / _OFFSET_SPREAD**2
         return solve_offsets(logits, set_ids, theta, start, stiffness, weights)
 
 

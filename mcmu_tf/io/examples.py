@@ -65,6 +65,13 @@ def load_tagged_chunks(x: Any, tags: Any, noun: str) -> Iterator[tuple[Examples,
         yield load_tagged(chunk, tags, noun)
 
 
+def has_column(examples: Examples, name: str) -> bool:
+    table = examples.sample if isinstance(examples, SampledTable) else examples
+    if isinstance(table, Table):
+        return bool(table.matches(name))
+    return isinstance(examples, Arrays) and name in examples.vectors
+
+
 def _open(x: Any) -> Examples | TableFile | Shards:
     """Tables on disk are not read yet."""
     if isinstance(x, Examples):

@@ -116,23 +116,29 @@ class _GroupingTerm:
         size, squared_weights, predicted, slope = tf.split(sums[:, : 2 + 2 * k], [1, 1, k, k], 1)
         by_chance, is_present = sums[:, -k:], size > 0
         safe_size, squared_weights = (tf.where(is_present, v, 1.0) for v in (size, squared_weights))
-        # Members outside the batch may differ from those in it, as the batch's rows do.
-        seen = tf.minimum(size / self._members, 1.0)
-        spread = tf.reduce_sum(predicted - slope - predicted**2 / safe_size, axis=0)
-        spread = tf.stop_gradient(
-            tf.maximum(spread / (tf.reduce_sum(size) + 1e-9), self._least_spread)
-        )
-        of_rows = seen * by_chance + (1 - seen) * squared_weights * spread
-        of_rows += _GRAIN * (squared_weights / safe_size) ** 2
-        errors, of_totals = size * self.shares - predicted, size**2 * self._noise
-        of_effect, effect = slope**2 * k / (k - 1), tf.exp(self.log_effect.value)
+        errors = size * self.shares - predicted
 
-        # A group's effect and its totals' errors are the same in each of its parts, so the parts
-        # together must not count for more than the whole.
+        # The variance has three sources. First, the draw of the members' classes; those outside
+        # the batch may also differ from those in it, as much as the batch's predictions vary.
+        share_in_batch = tf.minimum(size / self._members, 1.0)
+        spread = tf.reduce_sum(predicted - slope - predicted**2 / safe_size, axis=0)
+        spread = tf.maximum(spread / (tf.reduce_sum(size) + 1e-9), self._least_spread)
+        unseen = squared_weights * tf.stop_gradient(spread)
+        from_draw = share_in_batch * by_chance + (1 - share_in_batch) * unseen
+        from_draw += _GRAIN * (squared_weights / safe_size) ** 2
+        # Second, errors in the totals. Third, the group's effect, which moves a count by `slope`.
+        from_totals = size**2 * self._noise
+        per_effect, effect = slope**2 * k / (k - 1), tf.exp(self.log_effect.value)
+
+        # The last two are the same in each part of a group that an epoch visits, so they are
+        # scaled up until the parts together count for no more than the whole.
         visits = tf.maximum(self.trained_sizes / safe_size, 1.0)
-        shared = visits * (tf.stop_gradient(effect) * of_effect + of_totals)
-        for_network = counts_nll(errors, of_rows + shared, visits[:, 0])
-        errors, fixed, of_effect = map(tf.stop_gradient, (errors, of_rows + of_totals, of_effect))
-        for_effect = counts_nll(errors, fixed + effect * of_effect) / visits[:, 0]
+        shared = visits * (tf.stop_gradient(effect) * per_effect + from_totals)
+        for_network = counts_nll(errors, from_draw + shared, visits[:, 0])
+        # τ is fitted to the variance before that scaling. Its term adds a gradient, but no value.
+        errors, rest, per_effect = map(
+            tf.stop_gradient, (errors, from_draw + from_totals, per_effect)
+        )
+        for_effect = counts_nll(errors, rest + effect * per_effect) / visits[:, 0]
         nll = for_network + for_effect - tf.stop_gradient(for_effect)
         return tf.reduce_sum(tf.where(is_present[:, 0], nll, 0.0))

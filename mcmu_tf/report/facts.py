@@ -94,7 +94,13 @@ class Facts:
 def _verdict(diagnosis: Diagnosis, search: Search) -> tuple[str, str]:
     """The check's verdict, in the light of training."""
     gains, unseen = search.chosen.gains, f"held-out {search.held_out}"
-    if gains and gains.lead() < CLEAR_LEAD:
+    has_failed = gains is not None and not gains.lead() >= CLEAR_LEAD  # a NaN fails too
+    if (has_failed or not search.is_validated) and diagnosis.has_further_signal:
+        return "caution", (
+            "The features predict the margins or the labelled rows, but the sets cannot validate "
+            "this model. Check it on other labelled rows."
+        )
+    if has_failed:
         return "poor", (
             f"Do not rely on this model: on {unseen} it did not clearly beat always answering "
             "the overall class proportions."

@@ -24,23 +24,29 @@ def candidates(
     An option that the user gave is always obeyed.
     """
     layout = problem.encoding.layout
-    networks = _networks(layout, options)[None if can_compare else -1 :]
+    networks, supervision = _networks(layout, options), problem.supervision
+    # With no score to choose by, `counts` takes the simplest network, and the others the richest.
+    for_counts, networks = (networks, networks) if can_compare else (networks[:1], networks[-1:])
     # Unless it is moved at every visit, a row is soon memorised, so CCM has to be left behind.
     has_views = layout.can_shift and options.augment != "none" and networks[0].is_built_in
     by_rows = "guided_ccm" if has_views else "projected_rcm"
-    if options.method != "auto":
+    if options.method == "counts" or supervision.margins:  # no other method can use margins
+        pairs = [("counts", network) for network in for_counts]
+    elif options.method != "auto":
         pairs = [(options.method, network) for network in networks]
-    elif problem.supervision.margins:  # no other method can use them
-        pairs = [("counts", network) for network in networks]
     elif shift.matters:
         by_sets = "blend" if layout.can_shift or not networks[0].is_built_in else "counts"
-        pairs = [(by_sets, network) for network in networks]
-        pairs.append((by_rows, networks[-1]))
+        pairs = [(by_sets, network) for network in for_counts] + [(by_rows, networks[-1])]
     else:
         pairs = [("ccm" if network.is_linear else by_rows, network) for network in networks]
-        # In nearly random sets, a row's set says little of its class, and CCM and RCM go by that.
+        # CCM and RCM go by what a row's set says of its class, which is little if the sets are
+        # nearly random or noisy. A tabulation has too few kinds of row for them to tell apart.
         priors = problem.priors
-        if networks[0].is_linear and priors.are_near_chance and has_spare_sets(priors):
+        gains_by_counts = (
+            priors.are_near_chance or not supervision.is_plain or supervision.has_counts
+        )
+        gains_by_counts = (gains_by_counts and has_spare_sets(priors)) or bool(supervision.labelled)
+        if networks[0].is_linear and gains_by_counts:
             pairs.insert(0, ("counts", networks[0]))
     return [recipe_for(problem, options, method, network) for method, network in pairs]
 

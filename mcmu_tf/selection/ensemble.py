@@ -109,6 +109,7 @@ class Ensemble:
             # Its prior has set its confidence, which the score may only lower; the noisy score
             # by proportions, only if it is sure.
             as_trained = scorer.gains(self.logits, held_out_sets)
-            if scale > 1 or (scorer.by_proportions and gains.lead(as_trained) < scorer.noise):
+            is_unsure = scorer.by_proportions and gains.lead(as_trained) < scorer.noise
+            if scale > 1 or is_unsure or scorer.is_partial:
                 return dataclasses.replace(self, gains=gains)
         return dataclasses.replace(self, weights=self.weights * scale, bias=bias, gains=gains)

@@ -51,9 +51,10 @@ def make_folds(problem: Problem, count: int, *, by_set: bool, seed: int) -> list
         parts = _single_parts(len(rows))
     parts = min(parts, num_units)
     part_of_row = np.random.default_rng(seed).permutation(num_units)[units] % parts
-    folds = []
+    weights, folds = problem.supervision.weights, []
+    counts_at_all = True if weights is None else weights > 0
     for part in range(min(count, parts)):
-        held_out = rows[part_of_row == part]
+        held_out = rows[(part_of_row == part) & counts_at_all]
         # A copy of a held-out row may sit in another set.
         train = rows[~np.isin(problem.originals, problem.originals[held_out])]
         folds.append(Fold(train, held_out, by_set))

@@ -29,6 +29,7 @@ class Gains:
 
     values: np.ndarray
     units: np.ndarray
+    people: np.ndarray | None = None  # how many, each a unit, a row's value is the sum for
 
     @property
     def mean(self) -> float:
@@ -37,6 +38,9 @@ class Gains:
     def lead(self, other: Self | None = None) -> float:
         """How far this is above `other` on the same rows (or above 0), in standard errors."""
         differences = self.values - (other.values if other else 0)
+        if self.people is not None:
+            deviations = differences - self.people * differences.sum() / self.people.sum()
+            return float(differences.sum() / (np.sqrt(np.sum(deviations**2 / self.people)) + 1e-12))
         sums = np.bincount(self.units, differences - differences.mean())
         count = np.count_nonzero(np.bincount(self.units))
         error = np.sqrt(sums @ sums * count / max(count - 1, 1))
@@ -52,12 +56,16 @@ class Scorer:
     Attributes:
         weights: of the rows that it will be given.
         folds: each of those rows' fold, if every fold's network is to get a bias of its own.
+        has_counts: whether the weights count people, each of whom is evidence.
+        is_partial: whether models also learn from margins or labels, which it does not see.
     """
 
     priors: Priors
     by_proportions: bool
     weights: np.ndarray | None = None
     folds: np.ndarray | None = None
+    has_counts: bool = False
+    is_partial: bool = False
 
     @property
     def noise(self) -> float:
@@ -96,7 +104,7 @@ class Scorer:
             scale = maximise_over_scale(lambda scale: gains(scale).mean)
         # The bias alone would beat π on a few sets, so the blind guess is told their mix too.
         best, blind = gains(scale), gains(0.0)
-        lead = Gains(best.values - blind.values, best.units)
+        lead = dataclasses.replace(best, values=best.values - blind.values)
         return scale, biases(scale).mean(axis=0), lead
 
     def _gains_of(self, set_ids: np.ndarray) -> Callable[[np.ndarray], Gains]:
@@ -111,12 +119,14 @@ class Scorer:
 
         if not self.by_proportions:
             log_ratio = tf.constant(priors.log_ratio[set_ids], tf.float32)
-            rows = np.arange(len(set_ids)) if self.folds is None else set_ids
+            rows, people = np.arange(len(set_ids)), self.weights if self.has_counts else None
             return lambda logits: Gains(
-                weighted(set_evidence(log_p(logits), log_ratio).numpy()), rows
+                weighted(set_evidence(log_p(logits), log_ratio).numpy()), rows, people
             )
 
-        sizes = np.bincount(set_ids, weights, priors.num_sets)[:, None]
+        sizes = np.bincount(set_ids, self.weights if self.has_counts else weights, priors.num_sets)[
+            :, None
+        ]
         trust = sizes / (sizes + _CONTEXT_PSEUDO_ROWS)
         ratio = trust * priors.theta / priors.pi + 1 - trust
         context = tf.constant(_CONTEXT * np.log(ratio)[set_ids], tf.float32)

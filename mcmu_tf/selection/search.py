@@ -75,8 +75,14 @@ def search(
     by_proportions = (
         shift.matters if selection.score_by == "auto" else selection.score_by == "proportions"
     )
-    weights = problem.supervision.weights
-    scorer = Scorer(problem.priors, by_proportions, None if weights is None else weights[rows])
+    supervision = problem.supervision
+    scorer = Scorer(
+        problem.priors,
+        by_proportions,
+        None if supervision.weights is None else supervision.weights[rows],
+        has_counts=supervision.has_counts,
+        is_partial=supervision.goes_beyond_sets,
+    )
     if held_out == "sets" and not by_proportions:
         # Where sets are alike, the chance bias of a fold's network would swamp its score.
         fold_of_row = np.repeat(np.arange(len(folds)), [len(fold.held_out) for fold in folds])
@@ -118,7 +124,7 @@ def _ensembles(trials: list[Trial], scorer: Scorer, held_out_sets: np.ndarray) -
     if len(lone) == 1 or not (first := lone[0].gains):
         return lone
     if trials[0].recipe.scales_features:
-        if len(same) == 1 and not scorer.by_proportions:
+        if len(same) == 1 and not (scorer.by_proportions or scorer.is_partial):
             # With no shift, the counts and the paper's methods are all valid, and err differently.
             mixed = Ensemble.mixed(lone, scorer, held_out_sets)
             return [mixed, *(each for each in lone if each.trials != mixed.trials)]
@@ -165,7 +171,7 @@ def _explain_method(options: TrainingOptions, shift: Shift, first: str) -> str:
         )
     if loss_class(first).is_likelihood_of_totals:
         return (
-            "Because there are margins, or the sets' priors differ by little more than chance, "
+            "Because the sets are nearly random, or the totals are more than exact proportions, "
             f"the likelihood of the totals ({first}) comes first."
         )
     return (

@@ -170,7 +170,12 @@ class _Training:
         logits = self.context.cluster.agreed(np.concatenate(parts))
         set_ids = np.concatenate([self.problem.set_ids[fold.held_out] for fold in self.folds])
         gains = self.scorer.best_scale(logits, set_ids)[1] if len(set_ids) else None
-        self.stopper.consider(KeptEpoch(epoch, weights, logits), gains, self.scorer.noise)
+        # A model with a prior needs no stopping, least of all by a score that sees only part of
+        # what it learns.
+        may_stop = not (self.recipe.scales_features and self.problem.supervision.goes_beyond_sets)
+        self.stopper.consider(
+            KeptEpoch(epoch, weights, logits), gains if may_stop else None, self.scorer.noise
+        )
         loss = float(np.mean([run.losses[-1] for run in self.runs]))
         self.checks.append((epoch, loss, gains.mean if gains else None))
         self.context.monitor.epoch(*self.checks[-1])

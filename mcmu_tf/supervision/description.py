@@ -5,12 +5,13 @@ from mcmu_tf.supervision.supervision import Supervision
 
 def describe(supervision: Supervision) -> list[str]:
     sets, sizes, notes = supervision.sets, supervision.priors.sizes, []
-    if supervision.weights is not None and supervision.repeats is None:
+    if supervision.has_counts:
         notes.append(f"The weights are taken for counts of {sizes.sum():,.0f} people in all.")
     elif supervision.weights is not None:
         notes.append(
             f"The weights are taken for survey weights, which leave the {len(sets.ids):,} rows "
-            f"with the evidence of {sizes.sum():,.0f}. Row counts below are in that unit."
+            f"with the evidence of {sizes.sum():,.0f}. Row counts below are in that unit. If they "
+            "are counts of people instead, say so with `weight_kind`."
         )
     if uncertain := int(sets.noise[sizes > 0].any(axis=1).sum()):
         notes.append(f"The totals of {uncertain:,} set(s) are noisy, rounded or partly hidden.")

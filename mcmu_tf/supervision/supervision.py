@@ -20,6 +20,7 @@ class Labelled:
 
     x: Any
     labels: np.ndarray
+    weights: np.ndarray | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,9 +57,19 @@ class Supervision:
         return [self.sets, *self.margins]
 
     @property
+    def has_counts(self) -> bool:
+        """Whether the weights are counts of people, and not survey weights."""
+        return self.weights is not None and self.repeats is None
+
+    @property
+    def goes_beyond_sets(self) -> bool:
+        """Whether a model learns things that no score on the sets can see."""
+        return bool(self.margins or self.labelled)
+
+    @property
     def is_plain(self) -> bool:
         """Whether there is only what the paper assumes: one grouping, with exact proportions."""
-        return not (self.margins or self.labelled or self.sets.noise.any())
+        return not (self.goes_beyond_sets or self.sets.noise.any())
 
     @cached_property
     def weight_of_a_row(self) -> float:
@@ -103,7 +114,7 @@ class Supervision:
         rows = np.arange(len(self.set_ids))
         if self.weights is None:
             return rows
-        if self.repeats is None:
+        if self.has_counts:
             times = self.weights * min(1, _MOST_TYPICAL_ROWS / self.weights.sum())
         else:
             times = np.minimum(self.weights / np.quantile(self.weights[self.weights > 0], 0.9), 1)

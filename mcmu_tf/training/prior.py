@@ -11,6 +11,7 @@ from mcmu_tf.supervision.supervision import Supervision
 
 _MOST_FEATURES = 1000  # more are all taken to be equally relevant
 _MOST_VALUES = 2 * 10**7
+_CLEAR_GAIN = 10.0  # in squared errors over their variances; about three standard errors
 _MOST_SHARES = 5 * 10**6
 # On real groups, the totals overstate what the features do, since places differ in other ways
 # too. So the prior's variance of a logit is never above this, which suits most kinds of data.
@@ -50,6 +51,15 @@ class WeightPrior:
         precision, effect = regression.best_prior()
         variances = regression.relevance(self._columns, precision, effect)
         return np.sqrt(variances * min(self.least_precision / precision, 1)).astype(np.float32)
+
+    def learns_beyond_sets(self) -> bool:
+        """Whether the margins' groups and the labelled rows can be predicted from the rest."""
+        if len(self._columns) > _MOST_FEATURES:
+            return False
+        regression = self.regression()
+        precision, effect = regression.best_prior()
+        blind, fitted = (regression.left_out_errors(p, effect) for p in (1e30, precision))
+        return bool(np.sum((blind - fitted)[len(self.sets) :]) > _CLEAR_GAIN)
 
     def regression(self, is_used: np.ndarray | bool = True) -> SetRegression:
         """Of the sets that have rows, then the margins' groups, then the labelled rows."""

@@ -20,8 +20,7 @@ def _sample_for_check(problem: Problem, rng: np.random.Generator) -> CheckSample
     encoding, owners = problem.encoding, problem.encoding.parts.of_features
     supervision = problem.supervision
     rows = supervision.typical_rows(rng)
-    are_counts = supervision.weights is not None and supervision.repeats is None
-    originals = np.arange(len(rows)) if are_counts else problem.originals[rows]
+    originals = np.arange(len(rows)) if supervision.has_counts else problem.originals[rows]
     # A row that is repeated in its set is no fresh draw, and would pass for a shift.
     pairs = originals * problem.priors.num_sets + problem.set_ids[rows]
     fresh = np.unique(pairs, return_index=True)[1]
@@ -44,4 +43,5 @@ def _sample_for_check(problem: Problem, rng: np.random.Generator) -> CheckSample
         problem.priors,
         supervision.all_groups(),
         any(bins.follows_priors for bins in encoding.bins),
+        supervision.goes_beyond_sets and problem.weight_prior.learns_beyond_sets(),
     )

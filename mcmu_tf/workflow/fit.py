@@ -27,9 +27,9 @@ def fit(prepared: Prepared, options: Options, context: TrialContext) -> tuple[Fi
     except DivergedError:
         discard(context.checkpoints.used)  # going on would only diverge again
         raise
-    fitted, evaluation = _finish(prepared, found), None
+    fitted, evaluation = _finish(prepared, found, options.count_noise), None
     if test:
-        evaluation = Evaluation.of(fitted.predictor(test.x), test.labels)
+        evaluation = Evaluation.of(fitted.predictor(test.x), test.labels, test.weights)
         fitted.metrics.update(evaluation.to_metrics(fitted.priors.class_names))
         if options.test_epochs:
             fitted.metrics.update(_by_epoch(found.chosen.trials, test.labels, evaluation.accuracy))
@@ -40,14 +40,14 @@ def fit(prepared: Prepared, options: Options, context: TrialContext) -> tuple[Fi
     return fitted, facts
 
 
-def _finish(prepared: Prepared, found: Search) -> FittedModel:
+def _finish(prepared: Prepared, found: Search, count_noise: float) -> FittedModel:
     """Makes the chosen model agree with the totals: overall, and in each set."""
     problem, stated, chosen = prepared.problem, prepared.stated, found.chosen
     if found.held_out == "nothing":  # the user asked for the network exactly as it was trained
         logits = predictor_of(chosen.build_head(problem))(problem.x)
     else:
         chosen, logits = chosen.centred(problem)
-    offsets = SetOffsets.fit(logits, stated)
+    offsets = SetOffsets.fit(logits, stated, count_noise)
     model = assemble(problem.encoding, chosen.build_head(problem))
     profile = problem.encoding.encoder.profile
     return FittedModel(model, stated.priors, found.summary(), offsets, profile)

@@ -37,7 +37,7 @@ def trained(monkeypatch):
 
     def train(run):
         runs.append(run)
-        run.file.write_text(json.dumps({"accuracy": 0.9 + run.settings.seed / 100}))
+        run.file.write_text(json.dumps({"accuracy": 0.9 + run.options.seed / 100}))
 
     monkeypatch.setattr(Experiment, "train", train)
     monkeypatch.setattr(Experiment, "seconds_an_epoch", lambda run: 0.5)
@@ -169,8 +169,8 @@ def test_a_method_run_only_for_table_2_stays_out_of_the_figure(trained):
 def test_a_method_that_is_not_shown_does_not_take_the_bold(trained, capsys):
     run("--table=2", "--columns=mnist", "--matrices=random", "--methods=ccm,rcm,prop", "--trials=2")
     for each in trained[2::3]:
-        each.file.write_text(json.dumps({"accuracy": 0.98 + each.settings.seed / 100}))
-    assert {each.settings.method for each in trained[2::3]} == {"prop"}
+        each.file.write_text(json.dumps({"accuracy": 0.98 + each.options.seed / 100}))
+    assert {each.options.method for each in trained[2::3]} == {"prop"}
     capsys.readouterr()
     run("--figure=1", "--tables_only")
     assert "**90.50 ± 0.71**" in capsys.readouterr().out
@@ -178,7 +178,7 @@ def test_a_method_that_is_not_shown_does_not_take_the_bold(trained, capsys):
 
 def test_overrides_change_the_protocol_and_never_the_grid(trained):
     run(*TABLE_2, "--methods=rcm", "--trials=2", "--overrides=--flagfile=flags/quick.cfg --seed=7")
-    found = [(r.settings.method, r.settings.seed, r.settings.model) for r in trained]
+    found = [(r.options.method, r.options.seed, r.options.model) for r in trained]
     assert found == [("rcm", 0, "cnn"), ("rcm", 1, "cnn")]
 
 

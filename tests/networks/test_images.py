@@ -68,7 +68,7 @@ def test_winograd_serves_only_small_wide_maps_in_float32_training():
 def test_the_first_layer_whitens_patches_and_is_not_trained(channels):
     noise = np.random.default_rng(0).normal(size=(300, 16, 16, channels))
     images = np.float32(noise + 9 * scipy.ndimage.gaussian_filter(noise, (0, 2, 2, 0)))
-    network = cnn(Layout.of_image(images.shape[1:]))
+    network = cnn(images.shape[1:])
     initialise_cnn(network, images)
     first = network.layers[1]
     outputs = first(images)[:, 1:-1, 1:-1].numpy().reshape(-1, first.filters)

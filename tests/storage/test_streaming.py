@@ -102,7 +102,7 @@ def first_epoch(sets, bag_size):
     rows = np.arange(len(sets), dtype=np.int32)
     x, shape = collect([np.float32(rows[:, None])], len(rows)), batches.EpochShape(1, 100, 400)
     stacks = batches.stacks_of_batches(x, sets, rows, shape, bag_size=bag_size, seed=0)
-    x, (sets, index) = next(stacks.as_numpy_iterator())
+    x, (sets, index, _) = next(stacks.as_numpy_iterator())
     assert sorted(index.ravel()) == list(rows) and (x[..., 0] == index).all()
     return sets, index
 

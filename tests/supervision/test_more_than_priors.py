@@ -100,7 +100,9 @@ def test_noisy_totals_are_learned_from_and_not_forced_on_the_rows():
     plain, by_set = (classifier.predict_proba(rows, set_ids=ids)[:, 1] for ids in (None, "area"))
     assert plain.mean() == pytest.approx(labels.mean(), abs=0.02)
     assert np.corrcoef(plain, chance)[0, 1] > 0.75
-    assert np.mean((by_set - labels) ** 2) < np.mean((plain - labels) ** 2)
+    again = classifier.predict_proba(rows, set_ids="area", priors=noisy)[:, 1]
+    for found in (by_set, again):
+        assert np.mean((found - labels) ** 2) < np.mean((plain - labels) ** 2)
 
 
 def test_a_fact_about_a_set_is_used_only_if_it_helps():
@@ -158,3 +160,35 @@ def test_bad_input(arguments, message):
 def test_only_counts_takes_margins():
     with pytest.raises(InputError, match="'rcm' cannot use margins"):
         MCMUClassifier(method="rcm").check(ROWS, "area", PRIORS, margins=[PRIORS])
+
+
+def test_weights_given_as_a_vector_are_no_feature_and_count_in_test_figures():
+    rows = ROWS.assign(w=np.where(ROWS.age > 0, 4.5, 0.0))
+    classifier = MCMUClassifier(**COUNTS, epochs=5)
+    classifier.fit(rows, "area", PRIORS, sample_weight=rows.w.to_numpy(), test_data=(rows, LABELS))
+    is_right = classifier.predict(ROWS) == LABELS
+    assert classifier.metrics_["test_accuracy"] == pytest.approx(is_right[rows.w > 0].mean())
+
+
+def test_the_kind_of_weights_can_be_stated():
+    rows = ROWS.assign(count=5)
+    for kind, size in (("auto", 4000), ("counts", 20_000)):
+        found = MCMUClassifier(weight_kind=kind).check(
+            rows, "area", 5 * PRIORS, sample_weight="count"
+        )
+        assert found.findings[0].startswith(f"{size:,} rows")
+
+
+def test_labels_are_learned_from_in_full_where_the_sets_say_nothing():
+    rows = ROWS.assign(area=np.random.default_rng(5).permutation(len(ROWS)) % 10)
+    known, labels, *_ = people(size=10, seed=1)
+    classifier = MCMUClassifier(model="linear", folds=1)
+    classifier.fit(rows, "area", pd.crosstab(rows.area, LABELS), labelled_data=(known, labels))
+    assert error_of(classifier) < 0.06 and classifier.metrics_["verdict"] != "poor"
+
+
+def test_useless_labels_earn_no_trust():
+    rng = np.random.default_rng(3)
+    rows = ROWS.assign(age=rng.normal(size=len(ROWS))).drop(columns="sex")
+    known = (rows[:200].assign(age=rng.normal(size=200)), LABELS[::20])
+    assert MCMUClassifier().check(rows, "area", PRIORS, labelled_data=known).level == "poor"

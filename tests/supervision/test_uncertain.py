@@ -80,3 +80,14 @@ def test_counts_rounded_to_five_are_uncertain_unless_they_are_true():
 def test_bad_totals(tmp_path, text, noise, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, text, noise=noise)
+
+
+def test_under_one_percent_does_not_rule_a_class_out(tmp_path):
+    sets = read(tmp_path, "area,a %,b %\nn,99.4,<1\ns,61,39\n")
+    assert sets.shares[0, 1] == pytest.approx(0.006)
+
+
+def test_a_sample_is_seen_though_every_set_has_a_suppressed_cell(tmp_path):
+    sets = read(tmp_path, "area,a,b\nn,196,*\ns,*,1990\n")
+    assert (sets.coverage < 0.11).all() and sets.shares.min() > 0
+    assert sets.noise[0, 1] > 0

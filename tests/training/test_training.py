@@ -117,7 +117,7 @@ def test_u_stop_stops_once_the_risk_is_negative():
 def test_an_epoch_holds_every_row_with_its_set():
     rows, shape = np.arange(0, 600, 2, dtype=np.int32), EpochShape.covering(300, 64, 5)
     dataset = stacks_of_batches(X, SETS, rows, shape, bag_size=1, seed=0)
-    (x, (sets, index)), (_, (_, following)) = dataset.take(2).as_numpy_iterator()
+    (x, (sets, index, _)), (_, (_, following, _)) = dataset.take(2).as_numpy_iterator()
     assert index.shape == (5, 64) and set(index.ravel()) == set(rows)
     np.testing.assert_array_equal(x, X[index])
     np.testing.assert_array_equal(sets, SETS[index])

@@ -8,11 +8,9 @@ import pandas as pd
 import polars as pl
 
 from mcmu_tf.errors import InputError, quoted
-from mcmu_tf.io.arrays import Arrays
-from mcmu_tf.io.examples import Examples, load_tagged
+from mcmu_tf.io.examples import Examples, has_column, load_tagged
 from mcmu_tf.io.names import look_up, match_names
 from mcmu_tf.io.tables.reading import Table, as_table
-from mcmu_tf.io.tables.sampled import SampledTable
 from mcmu_tf.io.totals.forms import read_totals
 from mcmu_tf.io.totals.table import PriorsSource, load_priors_table
 from mcmu_tf.supervision.grouping import Grouping
@@ -22,7 +20,9 @@ _MOST_DISAGREEMENT = 0.05  # in a class's overall share
 _KEY_SEPARATOR = " / "
 
 
-def read_margin(margin: Any, examples: Examples, sets: Supervision, noise: float) -> Grouping:
+def read_margin(
+    margin: Any, examples: Examples, sets: Supervision, noise: float, not_keys: list[str]
+) -> Grouping:
     """`margin` is a table keyed by columns of the rows, or a pair: each row's group, and totals."""
     classes = sets.totals.class_names
     table = margin[1] if isinstance(margin, tuple) else margin
@@ -30,7 +30,7 @@ def read_margin(margin: Any, examples: Examples, sets: Supervision, noise: float
     if isinstance(margin, tuple):
         groups = load_tagged(examples, margin[0], "group")[1]
     else:
-        groups, table = _keyed(margin, examples, list(classes), source)
+        groups, table = _keyed(margin, examples, [*classes, *not_keys], source)
     totals = read_totals(table, groups, examples.source, noise)
     names = totals.class_names if isinstance(table, PriorsSource) else classes
     order = look_up(classes, names)
@@ -47,7 +47,7 @@ def read_margin(margin: Any, examples: Examples, sets: Supervision, noise: float
 
 
 def _keyed(
-    margin: Any, examples: Examples, classes: list[str], source: str
+    margin: Any, examples: Examples, not_keys: list[str], source: str
 ) -> tuple[pl.Series, Table]:
     """Each row's group, and the table with one column that names the same groups."""
     if not isinstance(margin, PriorsSource):
@@ -55,8 +55,8 @@ def _keyed(
     if isinstance(margin, pd.DataFrame) and any(margin.index.names):
         margin = margin.rename(columns=str).reset_index()
     table = load_priors_table(margin)
-    headers = [name for name in table.frame.columns if not look_up([name], classes)]
-    keys = [name for name in headers if _has_column(examples, name)]
+    headers = [name for name in table.frame.columns if not look_up([name], not_keys)]
+    keys = [name for name in headers if has_column(examples, name)]
     if not keys:
         raise InputError(
             f"{source} needs a column that {examples.source} has too, to say which rows each total "
@@ -71,12 +71,6 @@ def _keyed(
         return parts.select(pl.concat_str(pl.all(), separator=_KEY_SEPARATOR).alias(name))[name]
 
     return joined(examples), as_table(table.frame.drop(keys).with_columns(joined(table)), source)
-
-
-def _has_column(examples: Examples, name: str) -> bool:
-    if isinstance(examples, SampledTable):
-        return bool(examples.sample.matches(name))
-    return isinstance(examples, Arrays) and name in examples.vectors
 
 
 def _check_agreement(margin: Grouping, sets: Supervision, source: str) -> None:

@@ -26,8 +26,8 @@ def read_ranges(texts: pl.Series, marks: Marks) -> tuple[np.ndarray, np.ndarray]
     number, sign = numbers(bound["number"]), bound["sign"].fill_null("").to_numpy()
     low, high = numbers(span["low"]), numbers(span["high"])
     is_percent = ((bound["unit"] == "%") | (span["unit"] == "%")).fill_null(False).to_numpy()
-    # Counts are whole numbers, so that <5 is 0 to 4.
-    step = ~is_percent & (np.nansum([number % 1, low % 1, high % 1], axis=0) == 0)
+    # Counts are whole numbers, so that <5 is 0 to 4. But no count is written <1.
+    step = ~is_percent & (number != 1) & (np.nansum([number % 1, low % 1, high % 1], axis=0) == 0)
     is_below, is_above = np.isin(sign, ["<", "<=", "≤"]), np.isin(sign, [">", ">=", "≥"])
     is_suppressed = texts.str.contains(SUPPRESSED).fill_null(False).to_numpy()
     low = np.select([is_suppressed | is_below, is_above], [0, number + step * (sign == ">")], low)

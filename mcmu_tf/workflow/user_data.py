@@ -1,0 +1,79 @@
+"""The arguments of `MCMUClassifier.fit`, and which columns they keep from being features."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from mcmu_tf.errors import InputError
+from mcmu_tf.io.examples import Examples
+from mcmu_tf.io.tables.cells import to_numbers
+from mcmu_tf.io.tables.reading import is_plain
+from mcmu_tf.io.tables.sampled import SampledTable
+
+HOLDS_WEIGHTS = "holds the weights"
+
+_COMPARED_ROWS = 1000
+
+
+@dataclasses.dataclass(frozen=True)
+class UserData:
+    """As they were given."""
+
+    x: Any
+    set_ids: Any = None
+    priors: Any = None
+    sample_weight: Any = None
+    margins: Sequence[Any] = ()
+    labelled_data: tuple[Any, Any] | None = None
+    labels: Any = None
+    validation_data: tuple[Any, Any] | None = None
+    test_data: tuple[Any, Any] | None = None
+    sets_are_drawn: bool = False
+
+    @property
+    def labelled_pairs(self) -> list[tuple[Any, Any]]:
+        given = (self.labelled_data, self.validation_data, self.test_data)
+        pairs = [pair for pair in given if pair is not None]
+        if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+            raise InputError(
+                "Give `labelled_data`, `validation_data` and `test_data` as pairs: (x, labels)."
+            )
+        return pairs
+
+    @property
+    def weight_names(self) -> list[str]:
+        return _column_names(self.sample_weight)
+
+    def reserved_columns(
+        self, examples: Examples, sets: pl.Series, weights: np.ndarray | None
+    ) -> dict[str, str]:
+        """The columns that are never features, with the reason for each."""
+        others = _column_names(*(pair[1] for pair in self.labelled_pairs))
+        if isinstance(self.labels, str) and self.labels not in others:
+            # It must exist: misspelt, it would let the true column in.
+            (examples.sample if isinstance(examples, SampledTable) else examples).text(self.labels)
+        reserved = dict.fromkeys(
+            _column_names(self.labels) + others or ["label"], "holds the labels"
+        )
+        reserved |= dict.fromkeys(self.weight_columns(examples, weights), HOLDS_WEIGHTS)
+        return reserved | dict.fromkeys(_column_names(sets), "names the set")
+
+    def weight_columns(self, examples: Examples, weights: np.ndarray | None) -> list[str]:
+        """The one that was named, or else any that equals the vector of weights."""
+        names = self.weight_names
+        if names or weights is None or not isinstance(examples, SampledTable):
+            return names
+        first = weights[examples.sampled_rows[:_COMPARED_ROWS]]
+        columns = filter(is_plain, examples.sample.frame.head(_COMPARED_ROWS))
+        numbers = {cells.name: to_numbers(cells).to_numpy() for cells in columns}
+        return [
+            name for name, values in numbers.items() if np.ptp(first) and np.allclose(values, first)
+        ]
+
+
+def _column_names(*given: Any) -> list[str]:
+    """Of those that are a column's name, or a named series."""
+    return [name for each in given if isinstance(name := getattr(each, "name", each), str) and name]
