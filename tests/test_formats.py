@@ -6,6 +6,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import pandas as pd
+import pytest
 from conftest import EXAMPLES
 
 from mcmu_tf import MCMUClassifier, RCMLoss
@@ -47,3 +48,14 @@ def test_a_users_model_with_its_rcm_loss():
     assert isinstance(model.loss, RCMLoss) and model.loss.warmup_epochs == 1
     assert_as_before(model(VECTORS), "rcm_logits")
     assert_as_before(model.loss.weights[:4], "rcm_weights")
+
+
+@pytest.mark.parametrize("kind", ["array", "table"])
+def test_format_2_with_bins_large_codes_and_offsets(kind):
+    expected = json.loads((FORMATS / "2-expected.json").read_text())
+    rows = np.c_[4_000_000_000 + np.arange(4), np.arange(4) / 2]
+    rows = pd.DataFrame(rows, columns=["job", "w"]) if kind == "table" else rows
+    predict = MCMUClassifier.load(FORMATS / f"2-{kind}.keras").predict_proba
+    np.testing.assert_allclose(predict(rows), expected[kind], atol=1e-5)
+    by_set = predict(rows, set_ids=[0, 2, 4, 7])
+    np.testing.assert_allclose(by_set, expected[f"{kind}_by_set"], atol=1e-5)

@@ -127,6 +127,8 @@ def _ensembles(trials: list[Trial], scorer: Scorer, held_out_sets: np.ndarray) -
         if len(same) == 1 and not (scorer.by_proportions or scorer.is_partial):
             # With no shift, the counts and the paper's methods are all valid, and err differently.
             mixed = Ensemble.mixed(lone, scorer, held_out_sets)
+            if trials[0] not in mixed.trials:  # a lead must be clear to displace the first
+                return lone
             return [mixed, *(each for each in lone if each.trials != mixed.trials)]
         # A hidden layer joins the linear model only if it has earned its place.
         least = max(1, _ENOUGH_SETS / len(np.unique(held_out_sets)))

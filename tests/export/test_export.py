@@ -60,6 +60,14 @@ def test_a_table_model_takes_raw_columns_in_the_cpp_loader(table_classifier, tmp
 
 
 @needs_the_cpp_library
+def test_bins_and_large_codes_work_in_the_cpp_loader(tmp_path):
+    classifier = MCMUClassifier.load(Path(__file__).parents[1] / "formats/2-array.keras")
+    rows = np.c_[4_000_000_000 + np.arange(4), np.arange(4) / 2]
+    served = served_by_cpp(classifier.export(tmp_path), {"inputs": rows})
+    np.testing.assert_allclose(served, classifier.predict_proba(rows), atol=1e-5)
+
+
+@needs_the_cpp_library
 def test_columns_keep_their_odd_names(tmp_path):
     x, sets, _ = blobs(dims=8)
     names = ["Age (years)", "km/h", "km-h", "größe", "self", "class", "2024", "inputs"]
