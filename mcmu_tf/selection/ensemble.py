@@ -104,8 +104,10 @@ class Ensemble:
     def _calibrated(self, scorer: Scorer, held_out_sets: np.ndarray) -> Self:
         if not len(held_out_sets):
             return self
-        scale, bias, gains = scorer.calibrate(self.logits, held_out_sets)
-        if all(trial.recipe.scales_features for trial in self.trials):
+        has_prior = all(trial.recipe.scales_features for trial in self.trials)
+        doubt = _SCALE_DOUBT if has_prior else np.inf
+        scale, bias, gains = scorer.calibrate(self.logits, held_out_sets, doubt)
+        if has_prior:
             # Its prior has set its confidence, which the score may only lower; the noisy score
             # by proportions, only if it is sure.
             as_trained = scorer.gains(self.logits, held_out_sets)

@@ -81,8 +81,13 @@ class Scorer:
         scale = maximise_over_scale(lambda scale: score(scale * logits).mean)
         return scale, score(scale * logits)
 
-    def calibrate(self, logits: np.ndarray, set_ids: np.ndarray) -> tuple[float, np.ndarray, Gains]:
-        """Like `best_scale`, with a bias that keeps the mean prediction at the rows' class mix."""
+    def calibrate(
+        self, logits: np.ndarray, set_ids: np.ndarray, doubt: float = np.inf
+    ) -> tuple[float, np.ndarray, Gains]:
+        """Like `best_scale`, with a bias that keeps the mean prediction at the rows' class mix.
+
+        `doubt` is how far, as a log, the likelihood's scale is expected to be from 1.
+        """
         score = self._gains_of(set_ids)
         groups = np.zeros(len(set_ids), np.int8) if self.folds is None else self.folds
         weights = np.ones(len(set_ids)) if self.weights is None else self.weights
@@ -101,7 +106,8 @@ class Scorer:
             # With a free bias, a few sets' proportions would hardly limit the scale.
             scale = self.best_scale(logits, set_ids)[0]
         else:
-            scale = maximise_over_scale(lambda scale: gains(scale).mean)
+            pull = 1 / (2 * doubt**2 * len(set_ids))
+            scale = maximise_over_scale(lambda s: gains(s).mean - pull * np.log(s) ** 2)
         # The bias alone would beat π on a few sets, so the blind guess is told their mix too.
         best, blind = gains(scale), gains(0.0)
         lead = dataclasses.replace(best, values=best.values - blind.values)
