@@ -18,6 +18,7 @@ from mcmu_tf.supervision.supervision import Labelled
 from mcmu_tf.training.problem import Problem
 
 _ENOUGH_SETS = 20  # to trust a lead of one standard error; fewer need a larger lead
+_FAR_BETTER = 1.3  # times another's score
 _LABEL_NOISE = 1.5  # standard errors
 CLEAR_LEAD = 2.0  # standard errors, over a blind guess
 
@@ -95,7 +96,7 @@ def search(
     for round_ in rounds:
         finished = [run_trial(problem, r, folds, scorer, context, selection.seed) for r in round_]
         trials += finished
-        ensembles += _ensembles(finished, scorer, problem.set_ids[rows])
+        ensembles += _ensembles(finished, scorer, problem.set_ids[rows], bool(supervision.labelled))
     chosen = ensembles[0]
     if is_validated:
         chosen = ensembles[_first_unbeaten([each.gains for each in ensembles], scorer.noise)]
@@ -117,7 +118,9 @@ def search(
     return Search(trials, chosen, scorer, held_out, rows, is_validated, is_confirmed, reasons)
 
 
-def _ensembles(trials: list[Trial], scorer: Scorer, held_out_sets: np.ndarray) -> list[Ensemble]:
+def _ensembles(
+    trials: list[Trial], scorer: Scorer, held_out_sets: np.ndarray, has_labels: bool
+) -> list[Ensemble]:
     """The models to choose from, in order of preference: trials alone, or their averages."""
     lone = [Ensemble.alone(trial, scorer, held_out_sets) for trial in trials]
     same = [each for each in lone if each.method == lone[0].method]
@@ -132,7 +135,10 @@ def _ensembles(trials: list[Trial], scorer: Scorer, held_out_sets: np.ndarray) -
             return [mixed, *(each for each in lone if each.trials != mixed.trials)]
         # A hidden layer joins the linear model only if it has earned its place.
         least = max(1, _ENOUGH_SETS / len(np.unique(held_out_sets)))
-        same = [lone[0], *(e for e in same[1:] if e.gains and e.gains.lead(first) > least)]
+        earned = [each for each in same[1:] if each.gains and each.gains.lead(first) > least]
+        if has_labels:  # it may memorise them, and the sets' score would not show the harm
+            earned = [e for e in earned if e.gains and e.gains.mean > _FAR_BETTER * first.mean]
+        same = [lone[0], *earned]
     elif not scorer.by_proportions:
         return lone
     # Proportions are too noisy to pick one network by, so those of one method are averaged.
