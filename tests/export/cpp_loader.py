@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 DTYPES = {"f": 1, "u": 4, "U": 7}
+DOUBLE = 2
 STRING_BYTES = 24
 
 
@@ -43,7 +44,8 @@ def tensor(array):
     is_text = array.dtype.kind == "U"
     size = c_size_t(array.size * STRING_BYTES if is_text else array.nbytes)
     shape = (c_int64 * array.ndim)(*array.shape)
-    result = call("TF_AllocateTensor", DTYPES[array.dtype.kind], shape, array.ndim, size)
+    dtype = DOUBLE if array.dtype == np.float64 else DTYPES[array.dtype.kind]
+    result = call("TF_AllocateTensor", dtype, shape, array.ndim, size)
     data = call("TF_TensorData", result).value
     if not is_text:
         ctypes.memmove(data, array.tobytes(), array.nbytes)
