@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from mcmu_tf.storage.compact import CompactExamples, pieces
+from mcmu_tf.supervision.weights import ids_within_sets
 
 _CHANCE = 1e-4
 _WIDE = 64  # values in a row; with more, equal rows are never chance
@@ -33,8 +34,7 @@ def find_equals(x: CompactExamples) -> np.ndarray:
 
 def first_in_each_set(x: CompactExamples, set_ids: np.ndarray) -> np.ndarray:
     """The rows that are not repeats within their set. A repeat is no fresh evidence for a test."""
-    pairs = find_copies(x) * (int(set_ids.max()) + 1) + set_ids
-    return np.unique(pairs, return_index=True)[1]
+    return np.unique(ids_within_sets(find_copies(x), set_ids), return_index=True)[1]
 
 
 def _hashes(x: np.ndarray) -> np.ndarray:

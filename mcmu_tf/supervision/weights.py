@@ -17,16 +17,17 @@ def are_counts(weights: np.ndarray, patterns: np.ndarray, set_ids: np.ndarray) -
     """
     if (weights % 1).any() or 2 * len(np.unique(patterns)) > len(patterns):
         return False
-    return len(np.unique(_pairs(patterns, set_ids))) >= (1 - _MOST_REPEATS) * len(patterns)
+    return len(np.unique(ids_within_sets(patterns, set_ids))) >= (1 - _MOST_REPEATS) * len(patterns)
 
 
 def times_counted(
     weights: np.ndarray | None, originals: np.ndarray, set_ids: np.ndarray
 ) -> np.ndarray:
     """For each row, the total weight of its person's copies in its set."""
-    person = np.unique(_pairs(originals, set_ids), return_inverse=True)[1]
+    person = np.unique(ids_within_sets(originals, set_ids), return_inverse=True)[1]
     return np.bincount(person, weights)[person].astype(np.float32)
 
 
-def _pairs(ids: np.ndarray, set_ids: np.ndarray) -> np.ndarray:
+def ids_within_sets(ids: np.ndarray, set_ids: np.ndarray) -> np.ndarray:
+    """New ids, which rows share only if they share both their id and their set."""
     return ids.astype(np.int64) * (int(set_ids.max()) + 1) + set_ids

@@ -9,7 +9,7 @@ from mcmu_tf.storage.compact import CompactExamples
 from mcmu_tf.supervision.regression import SetRegression
 from mcmu_tf.supervision.supervision import Supervision
 
-_MOST_FEATURES = 1000  # more are all taken to be equally relevant
+MOST_REGRESSED_FEATURES = 1000  # more are all taken to be equally relevant
 _MOST_VALUES = 2 * 10**7
 _CLEAR_GAIN = 10.0  # in squared errors over their variances; about three standard errors
 _MOST_SHARES = 5 * 10**6
@@ -45,7 +45,7 @@ class WeightPrior:
 
         It looks only at these training rows, so that held-out sets stay a fair test.
         """
-        if len(self._columns) > _MOST_FEATURES:
+        if len(self._columns) > MOST_REGRESSED_FEATURES:
             return np.ones(len(self._columns), np.float32)
         regression = self.regression(np.isin(self._rows, rows))
         precision, effect = regression.best_prior()
@@ -54,7 +54,7 @@ class WeightPrior:
 
     def learns_beyond_sets(self) -> bool:
         """Whether the margins' groups and the labelled rows can be predicted from the rest."""
-        if len(self._columns) > _MOST_FEATURES:
+        if len(self._columns) > MOST_REGRESSED_FEATURES:
             return False
         regression = self.regression()
         precision, effect = regression.best_prior()

@@ -5,6 +5,7 @@ import tensorflow as tf
 
 from mcmu_tf.diagnostics.sample import CheckSample
 from mcmu_tf.diagnostics.verdict import Diagnosis
+from mcmu_tf.supervision.weights import ids_within_sets
 from mcmu_tf.training.problem import Problem
 
 _MOST_CHECKED_VALUES = 2 * 10**7
@@ -22,8 +23,7 @@ def _sample_for_check(problem: Problem, rng: np.random.Generator) -> CheckSample
     rows = supervision.typical_rows(rng)
     originals = np.arange(len(rows)) if supervision.has_counts else problem.originals[rows]
     # A row that is repeated in its set is no fresh draw, and would pass for a shift.
-    pairs = originals * problem.priors.num_sets + problem.set_ids[rows]
-    fresh = np.unique(pairs, return_index=True)[1]
+    fresh = np.unique(ids_within_sets(originals, problem.set_ids[rows]), return_index=True)[1]
     fresh = np.sort(rng.permutation(fresh)[: max(2000, _MOST_CHECKED_VALUES // owners.size)])
     rows, originals = rows[fresh], originals[fresh]
     values = problem.x[rows]

@@ -13,11 +13,11 @@ from mcmu_tf.io.tables.columns import RESTATES_THE_SET, choose_columns, parse_co
 from mcmu_tf.io.tables.sampled import SampledTable
 from mcmu_tf.selection.folds import has_spare_sets
 from mcmu_tf.supervision.regression import SetRegression, share_per_logit
+from mcmu_tf.training.prior import MOST_REGRESSED_FEATURES
 from mcmu_tf.training.problem import Problem
 
 _CLEAR_LEAD = 2.0  # standard errors
 _MOST_TRIED = 30
-_MOST_FEATURES = 1000
 _FEWEST_SETS_A_LEVEL = 4
 
 
@@ -26,7 +26,7 @@ def useful_facts(table: Examples, problem: Problem) -> list[str]:
         return []
     reasons = problem.encoding.left_out
     names = [name for name, why in reasons.items() if why == RESTATES_THE_SET][:_MOST_TRIED]
-    is_small = problem.encoding.layout.shape[0] <= _MOST_FEATURES
+    is_small = problem.encoding.layout.shape[0] <= MOST_REGRESSED_FEATURES
     if not (names and is_small and has_spare_sets(problem.priors)):
         return []
     sets, without = problem.weight_prior.sets, problem.weight_prior.regression()
