@@ -48,6 +48,12 @@ class Shift:
         return self.matters_in_means or self.matters_by_ceiling
 
     @property
+    def outweighs_the_classes(self) -> bool:
+        """Whether the features say more of a row's set than its class mix accounts for."""
+        by_ceiling = bool(self.ceiling and self.ceiling.is_exceeded and self.ceiling.ratio > 1)
+        return by_ceiling or (self.is_detected and self.ratio > 1)
+
+    @property
     def matters_in_means(self) -> bool:
         return self.is_detected and self.ratio > _HARMLESS_RATIO
 

@@ -148,6 +148,9 @@ class TableFeatures(keras.Layer):
         indicators = 2 * tf.cast(codes == self.indicators[:, 1].astype(np.float32), tf.float32)
         return tf.concat([*curves, indicators], axis=1) - self.mean
 
+    def compute_output_spec(self, fields: Any) -> keras.KerasTensor:
+        return keras.KerasTensor((None, len(self.owners)))
+
     def get_config(self) -> dict[str, Any]:
         arrays = {name: getattr(self, name).tolist() for name in ("ranked", "indicators", "mean")}
         return {**super().get_config(), **arrays}

@@ -18,12 +18,9 @@ import tensorflow as tf
 
 from mcmu_tf.losses.base import SetLoss
 from mcmu_tf.losses.targets import Targets
+from mcmu_tf.newton.terms import DEGREES_OF_FREEDOM, GRAIN, USUAL_EFFECT
 from mcmu_tf.supervision.grouping import Grouping
 from mcmu_tf.supervision.supervision import Supervision
-
-_DEGREES_OF_FREEDOM = 8.0
-_GRAIN = 1 / 12  # the variance of rounding to a whole count, which keeps tiny groups finite
-_FIRST_EFFECT = 0.2  # τ at the start of training
 
 
 def counts_nll(errors: tf.Tensor, variances: tf.Tensor, visits: Any = 1.0) -> tf.Tensor:
@@ -33,7 +30,7 @@ def counts_nll(errors: tf.Tensor, variances: tf.Tensor, visits: Any = 1.0) -> tf
     """
     free = errors.shape[1] - 1  # the counts' sum is known, so k of them hold k − 1 numbers
     distance = free * tf.reduce_mean(errors**2 / variances, axis=1)
-    misfit = (_DEGREES_OF_FREEDOM + free) * tf.math.log1p(distance / _DEGREES_OF_FREEDOM)
+    misfit = (DEGREES_OF_FREEDOM + free) * tf.math.log1p(distance / DEGREES_OF_FREEDOM)
     return (misfit + free * tf.reduce_mean(tf.math.log(variances), axis=1) / visits) / 2
 
 
@@ -68,11 +65,8 @@ class CountsLoss(SetLoss):
         return [variable for each in own for variable in each]
 
     def restrict(self, rows: np.ndarray) -> None:
-        sizes = self._sizes(rows)
-        change = sizes @ self.priors.theta / sizes.sum() / self.priors.pi
-        for index, term in enumerate(self._terms):
-            # A margin's totals include the held-out sets, whose class mix may be another.
-            term.restrict(rows, change if index else None)
+        for term in self._terms:
+            term.restrict(rows)
 
     def per_row(self, log_p: tf.Tensor, targets: Targets) -> tf.Tensor:
         assert targets.weights is not None, "only the custom loop trains by this loss"
@@ -96,14 +90,12 @@ class _GroupingTerm:
         self._least_spread = tf.constant(pi * (1 - pi) / 4, tf.float32)
         self.shares = tf.Variable(grouping.shares, dtype=tf.float32, trainable=False)
         self.trained_sizes = tf.Variable(sizes[:, None], dtype=tf.float32, trainable=False)
-        self.log_effect = keras.Variable(np.log(_FIRST_EFFECT**2), dtype="float32")  # log τ²
+        self.log_effect = keras.Variable(np.log(USUAL_EFFECT**2), dtype="float32")  # log τ²
 
-    def restrict(self, rows: np.ndarray, change_of_mix: np.ndarray | None) -> None:
+    def restrict(self, rows: np.ndarray) -> None:
         sizes = self._supervision.sizes(self._grouping, rows)
         self.trained_sizes.assign(sizes[:, None].astype(np.float32))
-        if change_of_mix is not None:
-            shares = self._grouping.shares * change_of_mix
-            self.shares.assign((shares / shares.sum(axis=1, keepdims=True)).astype(np.float32))
+        self.shares.assign(self._supervision.shares(self._grouping, rows).astype(np.float32))
 
     def nll(self, p: tf.Tensor, rows: tf.Tensor, weights: tf.Tensor, repeats: Any) -> tf.Tensor:
         """Summed over the groups in a batch. `weights` and `repeats` are b×1."""
@@ -125,7 +117,7 @@ class _GroupingTerm:
         spread = tf.maximum(spread / (tf.reduce_sum(size) + 1e-9), self._least_spread)
         unseen = squared_weights * tf.stop_gradient(spread)
         from_draw = share_in_batch * by_chance + (1 - share_in_batch) * unseen
-        from_draw += _GRAIN * (squared_weights / safe_size) ** 2
+        from_draw += GRAIN * (squared_weights / safe_size) ** 2
         # Second, errors in the totals. Third, the group's effect, which moves a count by `slope`.
         from_totals = size**2 * self._noise
         per_effect, effect = slope**2 * k / (k - 1), tf.exp(self.log_effect.value)

@@ -60,3 +60,12 @@ class BinEffects(keras.Layer):
         )
         own = {"fields": self.fields.tolist(), "lows": lows, "highs": highs}
         return {**super().get_config(), **own, "classes": self.classes}
+
+
+def bin_indicators(bins: Sequence[Bins], compact: np.ndarray) -> list[np.ndarray]:
+    """For each binned field, the n × bins matrix that `BinEffects` does without."""
+    values = compact.reshape(len(compact), -1)[:, [each.field for each in bins]].astype(np.float32)
+    return [
+        _INDICATOR_SIZE * ((np.float32(each.lows) <= field) & (field <= np.float32(each.highs)))
+        for each, field in zip(bins, values.T[..., None], strict=True)
+    ]

@@ -1,5 +1,6 @@
 """The finished model: preprocessing, and a weighted sum of networks, in one graph."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -17,6 +18,7 @@ HEAD = "mcmu_head"
 #: From compact examples to their logits.
 Predictor: TypeAlias = Callable[[CompactExamples], np.ndarray]
 
+_FEW_BATCHES = 8
 _VALUES_IN_A_BATCH = 2**17  # so that a batch's activations stay in the cache
 
 
@@ -58,13 +60,23 @@ def in_batches(function: Callable, shape: tuple[int, ...], dtype: str) -> Predic
     """Compiles a function of compact examples once, to run on any number of them."""
     spec = tf.TensorSpec([None, *shape], dtype)
     compiled = tf.function(function, autograph=False).get_concrete_function(spec)
-    size = int(np.clip(_VALUES_IN_A_BATCH // math.prod(shape), 32, 8192))
+    return functools.partial(_by_batch, compiled)
 
-    def run(x: CompactExamples) -> np.ndarray:
-        starts = range(0, len(x), size)
-        return np.concatenate([compiled(tf.constant(x[i : i + size])) for i in starts])
 
-    return run
+def run_once(function: Callable, x: CompactExamples) -> np.ndarray:
+    """Like `in_batches`, but does not compile for a few batches, which would take longer."""
+    if len(x) <= _FEW_BATCHES * _batch_size(x):
+        return _by_batch(function, x)
+    return in_batches(lambda batch: function(batch), x.shape[1:], x.dtype.name)(x)
+
+
+def _by_batch(function: Callable, x: CompactExamples) -> np.ndarray:
+    size = _batch_size(x)
+    return np.concatenate([function(tf.constant(x[i : i + size])) for i in range(0, len(x), size)])
+
+
+def _batch_size(x: CompactExamples) -> int:
+    return int(np.clip(_VALUES_IN_A_BATCH // math.prod(x.shape[1:]), 32, 8192))
 
 
 def predictor_of(head: keras.Model) -> Predictor:

@@ -3,6 +3,8 @@
 import dataclasses
 import math
 
+import numpy as np
+
 from mcmu_tf.diagnostics.shift import Shift
 from mcmu_tf.encoders.layout import Layout
 from mcmu_tf.networks.base import Network
@@ -13,6 +15,8 @@ from mcmu_tf.selection.folds import has_spare_sets
 from mcmu_tf.training.problem import Problem
 from mcmu_tf.training.recipe import Recipe
 
+_MOST_KINDS = 200
+_FEWEST_TOTALS_FOR_A_HIDDEN_LAYER = 80
 _MOST_VALUES_FOR_FIVE_FOLDS = 2 * 10**7  # feature values in all; up to here, they take seconds
 
 
@@ -30,13 +34,22 @@ def candidates(
     # Unless it is moved at every visit, a row is soon memorised, so CCM has to be left behind.
     has_views = layout.can_shift and options.augment != "none" and networks[0].is_built_in
     by_rows = "guided_ccm" if has_views else "projected_rcm"
+    is_cross_table = options.model == "auto" and _is_cross_table(problem)
+    num_totals = np.count_nonzero(problem.priors.sizes) * (problem.priors.num_classes - 1)
+    if is_cross_table or num_totals < _FEWEST_TOTALS_FOR_A_HIDDEN_LAYER:
+        for_counts = for_counts[:1]
     if options.method == "counts" or supervision.margins:  # no other method can use margins
         pairs = [("counts", network) for network in for_counts]
     elif options.method != "auto":
         pairs = [(options.method, network) for network in networks]
+    elif is_cross_table and (shift.is_detected or problem.num_kinds <= problem.priors.num_classes):
+        # The paper's assumption is refuted here, or so few kinds of row could not refute it.
+        pairs = [("counts", for_counts[0])]
     elif shift.matters:
         by_sets = "blend" if layout.can_shift or not networks[0].is_built_in else "counts"
-        pairs = [(by_sets, network) for network in for_counts] + [(by_rows, networks[-1])]
+        pairs = [(by_sets, network) for network in for_counts]
+        if by_sets == "blend" or not shift.outweighs_the_classes:
+            pairs.append((by_rows, networks[-1]))
     else:
         pairs = [("ccm" if network.is_linear else by_rows, network) for network in networks]
         # CCM and RCM go by what a row's set says of its class, which is little if the sets are
@@ -70,6 +83,13 @@ def default_folds(problem: Problem, recipes: list[Recipe]) -> int:
     is_light = all(recipe.network.is_light for recipe in recipes)
     size = len(problem.x) * max(math.prod(problem.encoding.layout.shape), 256)
     return 5 if is_light and size <= _MOST_VALUES_FOR_FIVE_FOLDS else 1
+
+
+def _is_cross_table(problem: Problem) -> bool:
+    """Whether a linear model can give each kind of row its own answer, as with one category."""
+    layout = problem.encoding.layout
+    is_narrow = not layout.is_image and layout.shape[0] <= _MOST_KINDS
+    return is_narrow and has_spare_sets(problem.priors) and problem.num_kinds <= layout.shape[0]
 
 
 def _networks(layout: Layout, options: TrainingOptions) -> list[Network]:

@@ -13,6 +13,7 @@ from mcmu_tf.supervision.priors import Priors
 from mcmu_tf.training import device
 from mcmu_tf.training.problem import Problem
 from mcmu_tf.training.recipe import Recipe
+from mcmu_tf.training.tabulated import suits_newton
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,6 +88,9 @@ def recipe_for(problem: Problem, options: TrainingOptions, method: str, network:
     )
     numbers = ("epochs", "learning_rate", "weight_decay", "warmup_epochs", "dropout")
     given = {name: value for name in numbers if (value := getattr(options, name)) is not None}
+    is_left_open = not (given or options.batch_size) and options.optimizer == "auto"
+    if has_prior and is_left_open and recipe.augment == "none" and suits_newton(problem):
+        return dataclasses.replace(recipe, optimizer="newton", scales_features=False)
     return dataclasses.replace(recipe, **given)
 
 

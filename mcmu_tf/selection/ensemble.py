@@ -8,7 +8,7 @@ import numpy as np
 import scipy.special
 
 from mcmu_tf.estimation.solver import solve_bias
-from mcmu_tf.networks.head import build_head, predictor_of
+from mcmu_tf.networks.head import build_head, predictor_of, run_once
 from mcmu_tf.selection.scores import Gains, Scorer, label_gains, maximise_over_scale
 from mcmu_tf.selection.trial import Trial
 from mcmu_tf.supervision.supervision import Labelled
@@ -70,8 +70,9 @@ class Ensemble:
 
     def build_head(self, problem: Problem) -> keras.Model:
         """Compact examples → logits."""
-        folds, is_built_in = len(self.trials[0].networks), self.trials[0].recipe.network.is_built_in
-        weights = np.repeat(self.weights / folds, folds).tolist()
+        is_built_in = self.trials[0].recipe.network.is_built_in
+        counts = [len(trial.networks) for trial in self.trials]
+        weights = np.repeat(self.weights / counts, counts).tolist()
         bias = np.broadcast_to(self.bias, problem.priors.num_classes)
         return build_head(
             problem.encoding, self.networks, weights, bias, returns_logits=is_built_in
@@ -79,7 +80,7 @@ class Ensemble:
 
     def centred(self, problem: Problem) -> tuple[Self, np.ndarray]:
         """With a bias that makes the training rows' mean prediction π; and those rows' logits."""
-        logits = predictor_of(self.build_head(problem))(problem.x)
+        logits = run_once(self.build_head(problem), problem.x)
         change = solve_bias(logits, problem.priors.pi, problem.supervision.weights)
         logits += change
         return dataclasses.replace(self, bias=self.bias + change), logits
@@ -104,7 +105,7 @@ class Ensemble:
     def _calibrated(self, scorer: Scorer, held_out_sets: np.ndarray) -> Self:
         if not len(held_out_sets):
             return self
-        has_prior = all(trial.recipe.scales_features for trial in self.trials)
+        has_prior = all(trial.recipe.has_prior for trial in self.trials)
         doubt = _SCALE_DOUBT if has_prior else np.inf
         scale, bias, gains = scorer.calibrate(self.logits, held_out_sets, doubt)
         if has_prior:

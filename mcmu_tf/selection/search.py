@@ -13,6 +13,7 @@ from mcmu_tf.selection.candidates import candidates, default_folds, short_then_l
 from mcmu_tf.selection.ensemble import Ensemble
 from mcmu_tf.selection.folds import holds_out_sets, make_folds
 from mcmu_tf.selection.scores import Gains, Scorer
+from mcmu_tf.selection.solved import solve_trial
 from mcmu_tf.selection.trial import Trial, TrialContext, run_trial
 from mcmu_tf.supervision.supervision import Labelled
 from mcmu_tf.training.problem import Problem
@@ -94,7 +95,12 @@ def search(
         rounds = short_then_long(problem, options, recipes)
     trials, ensembles = [], []
     for round_ in rounds:
-        finished = [run_trial(problem, r, folds, scorer, context, selection.seed) for r in round_]
+        finished = [
+            solve_trial(problem, recipe, folds, scorer, context)
+            if recipe.optimizer == "newton"
+            else run_trial(problem, recipe, folds, scorer, context, selection.seed)
+            for recipe in round_
+        ]
         trials += finished
         ensembles += _ensembles(finished, scorer, problem.set_ids[rows], bool(supervision.labelled))
     chosen = ensembles[0]
@@ -126,7 +132,7 @@ def _ensembles(
     same = [each for each in lone if each.method == lone[0].method]
     if len(lone) == 1 or not (first := lone[0].gains):
         return lone
-    if trials[0].recipe.scales_features:
+    if trials[0].recipe.has_prior:
         if len(same) == 1 and not (scorer.by_proportions or scorer.is_partial):
             # With no shift, the counts and the paper's methods are all valid, and err differently.
             mixed = Ensemble.mixed(lone, scorer, held_out_sets)
@@ -157,14 +163,18 @@ def _first_unbeaten(scores: Sequence[Gains | None], clear_lead: float) -> int:
 def _explain_choice(chosen: Ensemble) -> str:
     count = len(chosen.networks)
     networks = f"the average of {count} networks, " if count > 1 else ""
-    kept = [f"{trial.curve.kept_epoch} of {trial.recipe.epochs}" for trial in chosen.trials]
-    epochs = " and ".join(dict.fromkeys(kept))
+    endings = dict.fromkeys(
+        f"solved in {trial.recipe.epochs} passes"
+        if trial.recipe.optimizer == "newton"
+        else f"kept at epoch {trial.curve.kept_epoch} of {trial.recipe.epochs}"
+        for trial in chosen.trials
+    )
     trial = chosen.trials[-1]
     has_warm_up = "warmup_epochs" in loss_class(trial.recipe.method).recipe_options
     is_ccm = has_warm_up and trial.curve.kept_epoch <= trial.recipe.warmup_epochs
     return (
         f"Chose the method {chosen.method} with the model {chosen.model_name}: "
-        f"{networks}kept at epoch {epochs}."
+        f"{networks}{' and '.join(endings)}."
         + (" That is within the warm-up, so it was trained by CCM alone." if is_ccm else "")
     )
 
@@ -175,12 +185,12 @@ def _explain_method(options: TrainingOptions, shift: Shift, first: str) -> str:
     if shift.matters:
         return (
             f"Because the sets differ by more than their class mix, fitting their totals ({first}) "
-            "is preferred unless another method clearly predicts unseen sets better."
+            "is preferred to the paper's methods."
         )
     if loss_class(first).is_likelihood_of_totals:
         return (
-            "Because the sets are nearly random, or the totals are more than exact proportions, "
-            f"the likelihood of the totals ({first}) comes first."
+            "Because the sets are nearly random, the rows are of few kinds, or the totals are more "
+            f"than exact proportions, the likelihood of the totals ({first}) comes first."
         )
     return (
         "Because nothing showed the sets to differ by much more than their class mix, the "

@@ -84,6 +84,18 @@ class Supervision:
         sums = np.bincount(grouping.ids[rows], weights, minlength=len(grouping.shares))
         return sums if weights is None else sums / self.weight_of_a_row
 
+    def shares(self, grouping: Grouping, rows: np.ndarray) -> np.ndarray:
+        """What each group's class proportions should be among these rows.
+
+        A margin's totals include the sets that are left out, whose class mix may be another.
+        """
+        if grouping is self.sets:
+            return grouping.shares
+        shares = (
+            grouping.shares * (self.sizes(self.sets, rows) @ self.priors.theta) / self.priors.pi
+        )
+        return shares / shares.sum(axis=1, keepdims=True)
+
     @cached_property
     def priors(self) -> Priors:
         """Of the sets. Whether they can tell the classes apart is left to `all_groups`."""

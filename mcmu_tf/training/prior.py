@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse
 
 from mcmu_tf.encoders.base import Encoding
-from mcmu_tf.networks.head import in_batches
+from mcmu_tf.networks.head import run_once
 from mcmu_tf.storage.compact import CompactExamples
 from mcmu_tf.supervision.regression import SetRegression
 from mcmu_tf.supervision.supervision import Supervision
@@ -22,11 +22,8 @@ class WeightPrior:
     """Chooses it from the groups' mean features, measured once on a sample of the rows."""
 
     def __init__(self, x: CompactExamples, supervision: Supervision, encoding: Encoding) -> None:
-        self._supervision, encoder = supervision, encoding.encoder
+        self._supervision, self._encoding = supervision, encoding
         self._columns = encoding.parts.of_features.ravel()
-        self._features_of = in_batches(
-            lambda compact: encoding.features(compact), encoder.shape, encoder.dtype
-        )
         most = min(
             _MOST_VALUES // len(self._columns), _MOST_SHARES // supervision.priors.num_classes
         )
@@ -91,7 +88,7 @@ class WeightPrior:
         return np.unique(self._supervision.set_ids[self._rows][self._weights > 0])
 
     def _features(self, x: np.ndarray) -> np.ndarray:
-        return self._features_of(x).reshape(len(x), -1)
+        return run_once(self._encoding.features, x).reshape(len(x), -1)
 
 
 def _sample_by_set(set_ids: np.ndarray, most: int) -> np.ndarray:

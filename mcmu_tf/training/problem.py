@@ -7,6 +7,7 @@ import numpy as np
 
 from mcmu_tf.encoders.base import Encoding
 from mcmu_tf.storage.compact import CompactExamples
+from mcmu_tf.storage.copies import find_equals
 from mcmu_tf.storage.digest import digest_of
 from mcmu_tf.supervision.priors import Priors
 from mcmu_tf.supervision.supervision import Supervision
@@ -27,6 +28,16 @@ class Problem:
     @property
     def set_ids(self) -> np.ndarray:
         return self.supervision.set_ids
+
+    @cached_property
+    def equals(self) -> np.ndarray:
+        """For each row, the first row with the same values, be it a copy or another person."""
+        return find_equals(self.x)
+
+    @property
+    def num_kinds(self) -> int:
+        """How many different rows there are."""
+        return int(np.count_nonzero(self.equals == np.arange(len(self.x))))
 
     @cached_property
     def weight_prior(self) -> WeightPrior:

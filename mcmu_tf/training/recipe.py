@@ -32,6 +32,11 @@ class Recipe:
     suffix: str = ""  # tells apart two recipes of one method and model
 
     @property
+    def has_prior(self) -> bool:
+        """Whether the data chose how large its weights may be, which sets its confidence."""
+        return self.scales_features or self.optimizer == "newton"
+
+    @property
     def name(self) -> str:
         return f"{self.method}-{self.network.name}{self.suffix}"
 

@@ -8,7 +8,7 @@ from mcmu_tf.diagnostics.evaluation import Evaluation
 from mcmu_tf.errors import DivergedError
 from mcmu_tf.estimation.fitted import FittedModel
 from mcmu_tf.estimation.offsets import SetOffsets
-from mcmu_tf.networks.head import assemble, predictor_of
+from mcmu_tf.networks.head import assemble, run_once
 from mcmu_tf.options import Options, SelectionOptions, TrainingOptions
 from mcmu_tf.report.facts import Facts
 from mcmu_tf.selection.search import Search, search
@@ -44,7 +44,7 @@ def _finish(prepared: Prepared, found: Search, count_noise: float) -> FittedMode
     """Makes the chosen model agree with the totals: overall, and in each set."""
     problem, stated, chosen = prepared.problem, prepared.stated, found.chosen
     if found.held_out == "nothing":  # the user asked for the network exactly as it was trained
-        logits = predictor_of(chosen.build_head(problem))(problem.x)
+        logits = run_once(chosen.build_head(problem), problem.x)
     else:
         chosen, logits = chosen.centred(problem)
     offsets = SetOffsets.fit(logits, stated, count_noise)
@@ -60,6 +60,6 @@ def _by_epoch(trials: list[Trial], labels: np.ndarray, final: float) -> dict[str
         {"epoch": g.epoch, "seconds": g.seconds, "accuracy": float(np.mean(g.classes == labels))}
         for g in trial.test_predictions
     ]
-    ends_in_model = len(trials) == 1 and trial.curve.kept_epoch == trial.recipe.epochs
+    ends_in_model = len(trials) == 1 and curve and trial.curve.kept_epoch == trial.recipe.epochs
     mean = float(np.mean([point["accuracy"] for point in curve])) if ends_in_model else final
     return {"mean_test_accuracy": mean, "test_curve": curve}
