@@ -3,7 +3,8 @@
 import dataclasses
 import os
 import re
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 from mcmu_tf.diagnostics.verdict import Diagnosis
 from mcmu_tf.errors import InputError
 from mcmu_tf.export import archive, saved_model, versions
-from mcmu_tf.io.names import match_names
+from mcmu_tf.io.schema import Schema
+from mcmu_tf.io.totals.forms import describe_unmatched, match_sets
 from mcmu_tf.options import Options, values_of
 from mcmu_tf.report.page import render
 from mcmu_tf.selection.scores import Scorer
@@ -36,7 +38,7 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
 
     Wherever a method takes `x`, it may be an array, a pandas or polars DataFrame, a
     `tf.data.Dataset`, or the path of a table, an `.npz` file or a folder of images. Sets and
-    labels are then a vector, or the name of a column of `x`.
+    labels are then a vector, or the name of a column of `x`. A list of columns may name the set.
 
     A parameter left at None or "auto" is chosen from the data, without labels.
 
@@ -63,6 +65,11 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
         drop_columns: never use these columns of a table.
         weight_kind: "counts" if `sample_weight` counts people, or "survey" for survey weights.
         count_noise: the standard deviation of privacy noise that was added to each count.
+        encoding: of text files: "cp1252" for all of them, or "priors.csv=cp1252" for one.
+        classes: the priors' class columns, or class values in a long table.
+        priors_where: the rows of the priors to use, such as {"office": "Mayor"}.
+        value_column: the column of numbers in a long table of priors.
+        skip_unmatched: go on without the sets that have no usable totals.
         image_size: shrink a folder's images to this longer side.
         distribute: "off" keeps training on one device.
         test_epochs: also report the test accuracy in each of this many last epochs.
@@ -105,6 +112,11 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
     drop_columns: Sequence[str] = Options.drop_columns
     weight_kind: str = Options.weight_kind
     count_noise: float = Options.count_noise
+    encoding: str = Options.encoding
+    classes: Sequence[str] = Options.classes
+    priors_where: Mapping[str, Any] | None = Options.priors_where
+    value_column: str | None = Options.value_column
+    skip_unmatched: bool = Options.skip_unmatched
     image_size: int = Options.image_size
     distribute: str = Options.distribute
     test_epochs: int = Options.test_epochs
@@ -217,7 +229,9 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
         set_ids = (
             set_ids if priors is None else paired
         )  # a dataset's sets count only when asked for
-        chunks = self._fitted.probabilities(x, class_prior, set_ids, priors, sample_weight)
+        chunks = self._fitted.probabilities(
+            x, class_prior, set_ids, priors, sample_weight, self._schema
+        )
         return np.concatenate([probabilities for _, probabilities in chunks])
 
     def predict(self, x: Any, **adjustments: Any) -> np.ndarray:
@@ -232,8 +246,17 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
         """
         check_is_fitted(self)
         x, set_ids = without_dataset(x, set_ids)
-        logits, sets, weights, source = self._fitted.read_all(x, set_ids, sample_weight)
-        ids = match_names(sets, self.priors_.set_names, noun="set", source=source)
+        logits, sets, weights, source = self._fitted.read_all(
+            x, set_ids, sample_weight, self.encoding
+        )
+        ids = match_sets(sets, self.priors_.set_names, source, self._schema)
+        if not (is_kept := ids >= 0).all():
+            note = describe_unmatched(sets, ids, source)
+            if not is_kept.any():
+                raise InputError(f"{note}. Give rows from the sets of the priors.")
+            warnings.warn(f"{note}, and are left out.", stacklevel=2)
+            logits, ids = logits[is_kept], ids[is_kept]
+            weights = None if weights is None else weights[is_kept]
         scorer = Scorer(self.priors_, self.metrics_["score"] == "proportions", weights)
         return scorer.gains(logits, ids).mean
 
@@ -285,12 +308,18 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
         if hasattr(self, "_facts"):
             (folder / "report.html").write_text(self.report(), encoding="utf-8")
 
+    @property
+    def _schema(self) -> Schema:
+        return self._options().part(Schema)
+
     def _options(self) -> Options:
         return Options(**values_of(self, Options))
 
     def _prepare(self, data: UserData, options: Options) -> Prepared:
         prepared = prepare(data, options)
         Monitor(self.verbose, None).say(str(prepared))
+        if prepared.stated.totals.skipped and not self.verbose:
+            warnings.warn(prepared.stated.totals.skipped, stacklevel=3)
         return prepared
 
 

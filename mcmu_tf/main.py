@@ -31,7 +31,9 @@ class Job(Drawing):
         Path,
     )
     priors: str | None = option(None, "A table of each set's class proportions or counts.", Path)
-    set_column: str | None = option(None, "The column of --data that names each row's set.")
+    set_column: str | None = option(
+        None, "The column of --data that names each row's set, or several: county,precinct."
+    )
     weight_column: str | None = option(
         None, "The column of survey weights, or of counts of identical rows. Never a feature."
     )
@@ -67,7 +69,7 @@ def train(job: Job, options: Options) -> None:
         classifier.fit(**read(job, options))
         cluster.wait_for_all()  # leaving before the chief has exported would look like a failure
         return
-    name = Path(job.data or job.dataset).absolute().stem.replace(":", "_")
+    name = Path((job.data or job.dataset).removesuffix(".gz")).absolute().stem.replace(":", "_")
     base = Path(job.output_dir or Path("saved_models", name))
     refuse_overlap(
         "--output_dir", base, [job.data, job.labelled_data, job.test_data, job.validation_data]

@@ -5,11 +5,12 @@ Nothing here may import TensorFlow, because `--help` reads it.
 
 import dataclasses
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
 from mcmu_tf.errors import InputError, quoted
+from mcmu_tf.io.schema import Schema
 from mcmu_tf.losses.registry import METHODS
 from mcmu_tf.networks.registry import NETWORKS
 
@@ -42,12 +43,38 @@ def check_options(options: Any) -> None:
             raise InputError(f"`{field.name}` must be one of {quoted(about['choices'], 20)}.")
         if about["kind"] is list and isinstance(value, str):
             raise InputError(f"`{field.name}` must be a list of names, such as [{value!r}].")
+        if about["kind"] is dict and not isinstance(value, Mapping):
+            raise InputError(f"`{field.name}` must be a dict, such as {{'office': 'Mayor'}}.")
         if number := {int: Integral, float: Real}.get(about["kind"]):
             least, below = about["least"], about["below"]
             if not (isinstance(value, number) and least <= value < below):
                 noun = "a whole number" if number is Integral else "a number"
                 upper = f" and below {below}" if below < math.inf else ""
                 raise InputError(f"`{field.name}` must be {noun}, at least {least}{upper}: {value}")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ReadingOptions:
+    """What the files mean. Every command that reads totals has these, as a `Schema`."""
+
+    encoding: str = option(
+        Schema.encoding, "Of text files: cp1252 for all of them, or priors.csv=cp1252 for one."
+    )
+    classes: Sequence[str] = option(
+        Schema.classes, "The priors' class columns, or class values in a long table.", list
+    )
+    priors_where: Mapping[str, Any] | None = option(
+        Schema.priors_where, "The rows of the priors to use: office=Mayor,year=2024.", dict
+    )
+    value_column: str | None = option(Schema.value_column, "The numbers of a long table of priors.")
+    skip_unmatched: bool = option(
+        Schema.skip_unmatched, "Go on without the sets that have no usable totals.", bool
+    )
+
+    def schema_after(self, saved: Mapping[str, Any]) -> Schema:
+        """These options, and a saved model's for the rest. New files need their own encoding."""
+        given = values_of(self, Schema)
+        return Schema(**{name: value or saved.get(name, value) for name, value in given.items()})
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -124,7 +151,7 @@ class SelectionOptions:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Options(InputOptions, SelectionOptions, TrainingOptions):
+class Options(ReadingOptions, InputOptions, SelectionOptions, TrainingOptions):
     """All of them, checked. Hand on only the `part` that the receiver reads."""
 
     distribute: str = option(

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING
 from mcmu_tf.cli import process
 from mcmu_tf.cli.overlap import refuse_overlap
 from mcmu_tf.errors import InputError
-from mcmu_tf.options import option
+from mcmu_tf.options import ReadingOptions, option
 
 if TYPE_CHECKING:
     import polars as pl
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
+class Request(ReadingOptions):
     model_dir: str = option(None, "A run's output folder, or one version in it.", Path)
     data: str = option(None, "The rows to classify.", Path)
     output: str = option("predictions.csv", "A .csv, .tsv or .parquet file to write.", Path)
@@ -26,7 +26,9 @@ class Request:
     class_prior: Sequence[str] = option(
         (), "The rows' class proportions, if not as in training: owns=0.6,rents=0.4.", list
     )
-    set_column: str | None = option(None, "Use the totals of each row's set, named here.")
+    set_column: str | None = option(
+        None, "Use the totals of each row's set, named in this column or these."
+    )
     priors: str | None = option(None, "Those sets' priors, if not the ones trained with.", Path)
     weight_column: str | None = option(None, "How much each row counts towards those priors.")
 
@@ -50,7 +52,7 @@ def _predictions(request: Request) -> Iterator["pl.DataFrame"]:
     from mcmu_tf.export import archive
     from mcmu_tf.io.images import PATH_COLUMN, ImageFolder
 
-    fitted, _ = archive.load(request.model_dir)
+    fitted, settings = archive.load(request.model_dir)
     fitted.warn_if_unreliable()
     classes, class_prior = fitted.priors.class_names, _parse_class_prior(request.class_prior)
     id_column, notes = request.id_column, []
@@ -60,6 +62,7 @@ def _predictions(request: Request) -> Iterator["pl.DataFrame"]:
         request.set_column or None,
         request.priors or None,
         request.weight_column or None,
+        request.schema_after(settings),
     ):
         if isinstance(chunk, ImageFolder):
             id_column, notes = id_column or PATH_COLUMN, chunk.notes

@@ -10,6 +10,7 @@ from typing import Any
 from absl import flags
 
 from mcmu_tf.errors import InputError, quoted
+from mcmu_tf.io.schema import as_list
 from mcmu_tf.options import check_options
 
 _DEFINERS: dict[type, Callable[..., Any]] = {
@@ -19,6 +20,7 @@ _DEFINERS: dict[type, Callable[..., Any]] = {
     float: flags.DEFINE_float,
     bool: flags.DEFINE_bool,
     list: flags.DEFINE_list,
+    dict: flags.DEFINE_list,
 }
 # An installed package holds the presets; in a checkout they are beside it.
 _PRESET_HOMES = Path(__file__).parents[1:3]
@@ -38,7 +40,12 @@ def parse(usage: str, arguments: Sequence[str], classes: Sequence[type]) -> list
     if stray := values(["mcmu_tf", *_with_presets_found(arguments)])[1:]:
         raise InputError(f"Unexpected argument {quoted(stray)}. Write flags as --name=value.")
     options = [
-        cls(**{field.name: values[field.name].value for field in dataclasses.fields(cls)})
+        cls(
+            **{
+                field.name: _value(field, values[field.name].value)
+                for field in dataclasses.fields(cls)
+            }
+        )
         for cls in classes
     ]
     for option in options:
@@ -54,8 +61,10 @@ def as_flagfile(*options: Any) -> str:
             value, kind = getattr(option, field.name), field.metadata["kind"]
             if field.name == "margins":  # the one list of files
                 value = [str(Path(name).absolute()) for name in value]
-            if kind is list:
-                value = ",".join('"{}"'.format(name.replace('"', '""')) for name in value) or None
+            if kind is dict:
+                value = [f"{name}={item}" for name, item in (value or {}).items()]
+            if kind in (list, dict):
+                value = as_list(value) or None
             elif value and (kind is Path or str(value).lower().endswith(".npz")):
                 value = Path(value).absolute()
             if value is not None:
@@ -66,6 +75,14 @@ def as_flagfile(*options: Any) -> str:
 def find_preset(path: str) -> Path | None:
     """A file such as flags/paper.cfg: in the working directory, or else among our own."""
     return next((home / path for home in (Path(), *_PRESET_HOMES) if (home / path).exists()), None)
+
+
+def _value(field: dataclasses.Field, value: Any) -> Any:
+    if field.metadata["kind"] is not dict or value is None:
+        return value
+    if not all("=" in item for item in value):
+        raise InputError(f"Write --{field.name} as column=value, with commas between several.")
+    return dict(item.split("=", 1) for item in value)
 
 
 def _help(field: dataclasses.Field) -> str:

@@ -1,6 +1,7 @@
 """Reads what a user says of the rows to predict, and turns it into offsets for their logits."""
 
 import dataclasses
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +13,9 @@ from mcmu_tf.errors import InputError, quoted
 from mcmu_tf.estimation.offsets import SetOffsets
 from mcmu_tf.io.arrays import as_names
 from mcmu_tf.io.names import look_up, match_names
-from mcmu_tf.io.totals.forms import read_totals
+from mcmu_tf.io.schema import Schema
+from mcmu_tf.io.totals.forms import describe_unmatched, match_sets, match_totals
+from mcmu_tf.io.totals.grid import TotalsRequest
 from mcmu_tf.io.totals.table import PriorsSource
 from mcmu_tf.supervision.priors import Priors
 from mcmu_tf.supervision.totals import Totals, as_shares
@@ -24,6 +27,7 @@ class Adjuster:
 
     trained: Priors
     offsets: SetOffsets | None
+    schema: Schema = dataclasses.field(default_factory=Schema)
 
     def for_population(self, class_prior: Any) -> np.ndarray:
         """k offsets, for a population with these class fractions, percentages or counts."""
@@ -36,36 +40,44 @@ class Adjuster:
 
     def for_trained_sets(self, sets: pl.Series, source: str) -> np.ndarray:
         """n×k offsets. A row's depend on its set alone."""
-        set_ids = match_names(sets, self.trained.set_names, noun="set", source=source)
-        return (self.offsets.of_sets if self.offsets else self.trained.log_ratio)[set_ids]
+        set_ids = match_sets(sets, self.trained.set_names, source, self.schema)
+        of_sets = self.offsets.of_sets if self.offsets else self.trained.log_ratio
+        return _by_row(of_sets, sets, set_ids, source)
 
     def for_given_sets(
         self, logits: np.ndarray, sets: pl.Series, weights: Any, priors: Any, source: str
     ) -> np.ndarray:
         """n×k offsets, fitted to all these rows together."""
-        totals = self._read(priors, sets, source)
+        totals, set_ids = self.read(priors, sets, source)
         theta, names = totals.theta, totals.set_names
-        set_ids = match_names(sets, names, noun="set", source=source)
         if self.offsets is None:
-            return self._by_bayes_rule(theta)[set_ids]
+            return _by_row(self._by_bayes_rule(theta), sets, set_ids, source)
         known = look_up(names, self.trained.set_names)
         trained_as = np.array([known.get(name, -1) for name in names])
         is_same = np.isclose(theta, self.trained.theta[trained_as], atol=1e-6).all(axis=1)
         trained_as[~is_same] = -1
-        return self.offsets.for_given_sets(logits, set_ids, weights, totals, trained_as)[set_ids]
+        rows = set_ids >= 0
+        weights = None if weights is None else weights[rows]
+        of_sets = self.offsets.for_given_sets(
+            logits[rows], set_ids[rows], weights, totals, trained_as
+        )
+        return _by_row(of_sets, sets, set_ids, source)
 
-    def _read(self, priors: Any, sets: pl.Series, source: str) -> Totals:
-        """With the classes in the model's order. Those of a bare matrix are in it already."""
+    def read(self, priors: Any, sets: pl.Series, source: str) -> tuple[Totals, np.ndarray]:
+        """Totals with the classes in the model's order, and each row's set, or −1 if skipped."""
+        request = TotalsRequest(source, self.schema, classes=self.trained.class_names)
+        noisy = dataclasses.replace(request, noise=self.offsets.count_noise if self.offsets else 0)
         try:
-            totals = read_totals(
-                priors, sets, source, self.offsets.count_noise if self.offsets else 0
-            )
+            totals, set_ids = match_totals(priors, sets, noisy)
         except InputError:  # proportions have no noise in counts; any other fault recurs here
-            totals = read_totals(priors, sets, source)
+            totals, set_ids = match_totals(priors, sets, request)
+        if (set_ids < 0).all():
+            raise InputError(f"{describe_unmatched(sets, set_ids, source)}. Give their priors.")
         if isinstance(priors, PriorsSource | Priors):
-            return totals.with_classes(self._class_order(list(totals.class_names), "the priors"))
+            order = self._class_order(list(totals.class_names), "the priors")
+            return totals.with_classes(order), set_ids
         as_shares(totals.theta[0], self.trained.class_names, "the priors")  # has it every class?
-        return totals
+        return totals, set_ids
 
     def _by_bayes_rule(self, shares: np.ndarray) -> np.ndarray:
         pi = self.offsets.mean_prediction if self.offsets else self.trained.pi
@@ -79,3 +91,11 @@ class Adjuster:
         if sorted(classes) != list(range(len(trained))):
             raise InputError(f"Expected {source} to name each of {quoted(trained)} once.")
         return np.argsort(classes)
+
+
+def _by_row(of_sets: np.ndarray, sets: pl.Series, set_ids: np.ndarray, source: str) -> np.ndarray:
+    """A row whose set was skipped still needs a prediction, so it gets no offsets."""
+    if (set_ids < 0).any():
+        note = describe_unmatched(sets, set_ids, source)
+        warnings.warn(f"{note}, and are predicted from their features alone.", stacklevel=2)
+    return np.where(set_ids[:, None] < 0, 0, of_sets[set_ids])

@@ -19,6 +19,7 @@ from mcmu_tf.errors import InputError, UnreliableModelWarning
 from mcmu_tf.estimation.adjust import Adjuster
 from mcmu_tf.estimation.offsets import SetOffsets
 from mcmu_tf.io.examples import Examples, load, load_chunks, load_tagged_chunks
+from mcmu_tf.io.schema import Schema
 from mcmu_tf.io.weights import read_weights, some_positive
 from mcmu_tf.networks.head import HEAD, Predictor, predictor_of
 from mcmu_tf.supervision.priors import Priors
@@ -50,12 +51,15 @@ class FittedModel:
             text = self.metrics.get("verdict_text", "Do not rely on this model: see its report.")
             warnings.warn(text, UnreliableModelWarning, stacklevel=3)
 
-    def read_all(self, x: Any, set_ids: Any, sample_weight: Any) -> ScoredRows:
+    def read_all(
+        self, x: Any, set_ids: Any, sample_weight: Any, encoding: str = Schema.encoding
+    ) -> ScoredRows:
         is_named = isinstance(sample_weight, str)  # a vector cannot be matched to a chunk
-        whole = x if is_named or sample_weight is None else load(x)
+        whole = x if is_named or sample_weight is None else load(x, encoding)
+        chunks = load_tagged_chunks(whole, set_ids, "set", encoding)
         parts = [
             (logits, sets, None if sample_weight is None else read_weights(chunk, sample_weight))
-            for chunk, sets, logits in self._chunk_logits(load_tagged_chunks(whole, set_ids, "set"))
+            for chunk, sets, logits in self._chunk_logits(chunks)
         ]
         logits, sets, weights = zip(*parts, strict=True)
         source = str(x) if isinstance(x, str | os.PathLike) else "the rows"
@@ -69,23 +73,27 @@ class FittedModel:
         set_ids: Any = None,
         priors: Any = None,
         sample_weight: Any = None,
+        schema: Schema = Schema(),
     ) -> Iterator[tuple[Examples, np.ndarray]]:
         """Each chunk of `x` with its probabilities, as `MCMUClassifier.predict_proba` has them."""
-        adjuster = Adjuster(self.priors, self.offsets)
+        adjuster, encoding = Adjuster(self.priors, self.offsets, schema), schema.encoding
         if set_ids is None and priors is None:
             offsets = 0.0 if class_prior is None else adjuster.for_population(class_prior)
-            for chunk, _, logits in self._chunk_logits((chunk, None) for chunk in load_chunks(x)):
+            for chunk, _, logits in self._chunk_logits(
+                (chunk, None) for chunk in load_chunks(x, encoding)
+            ):
                 yield chunk, _softmax(logits + offsets)
         elif class_prior is not None:
             raise InputError("A set's priors replace the class prior. Give one or the other.")
         elif priors is None:
-            for chunk, sets, logits in self._chunk_logits(load_tagged_chunks(x, set_ids, "set")):
+            chunks = load_tagged_chunks(x, set_ids, "set", encoding)
+            for chunk, sets, logits in self._chunk_logits(chunks):
                 yield chunk, _softmax(logits + adjuster.for_trained_sets(sets, chunk.source))
         else:
             # A set's rows may be anywhere in the file, so it is read once before any answer.
-            logits, sets, weights, source = self.read_all(x, set_ids, sample_weight)
+            logits, sets, weights, source = self.read_all(x, set_ids, sample_weight, encoding)
             p = _softmax(logits + adjuster.for_given_sets(logits, sets, weights, priors, source))
-            for chunk in load_chunks(x):
+            for chunk in load_chunks(x, encoding):
                 yield chunk, p[: len(chunk)]
                 p = p[len(chunk) :]
 

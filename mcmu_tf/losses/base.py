@@ -13,6 +13,7 @@ from mcmu_tf.errors import InputError
 from mcmu_tf.io.arrays import as_names
 from mcmu_tf.io.names import match_names
 from mcmu_tf.io.totals.forms import read_totals
+from mcmu_tf.io.totals.grid import TotalsRequest
 from mcmu_tf.io.totals.table import PriorsSource
 from mcmu_tf.losses.replicas import on_whole_batch
 from mcmu_tf.losses.targets import Targets
@@ -158,7 +159,7 @@ def _matched(priors: Any, set_ids: Any) -> tuple[Priors, np.ndarray]:
     """Checked priors, and each row's index among their sets."""
     if isinstance(priors, PriorsSource):
         sets = as_names(set_ids)
-        totals = read_totals(priors, sets, "`set_ids`")
+        totals = read_totals(priors, sets, TotalsRequest("`set_ids`"))
         # The user's model has its outputs in the order of a DataFrame's columns.
         columns = [str(name) for name in getattr(priors, "columns", ())]
         if set(totals.class_names) <= set(columns):

@@ -1,6 +1,24 @@
-"""Says how the weights and totals were taken, wherever that was worked out from the data."""
+"""Says how the classes, weights and totals were taken."""
+
+import numpy as np
 
 from mcmu_tf.supervision.supervision import Supervision
+
+_MOST_CLASSES_SHOWN = 20
+
+
+def describe_classes(supervision: Supervision) -> list[str]:
+    """What was read from the priors, so that a user sees at once if it is not what was meant."""
+    priors = supervision.priors
+    shares = [f"{name!r} {pi:.1%}" for name, pi in zip(priors.class_names, priors.pi, strict=True)]
+    more = len(shares) - _MOST_CLASSES_SHOWN
+    listed = ", ".join(shares[:_MOST_CLASSES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+    unused = priors.num_sets - np.count_nonzero(priors.sizes)
+    return [
+        f"Classes, with their shares of the rows: {listed}.",
+        f"Of the {priors.num_sets:,} sets in the priors, {unused:,} have no rows and go unused.",
+        *filter(None, [*supervision.totals.notes, supervision.totals.skipped]),
+    ]
 
 
 def describe(supervision: Supervision) -> list[str]:

@@ -17,6 +17,10 @@ _ROUNDING_BASES = (3, 5, 10)
 _CELLS_TO_SHOW_ROUNDING = 12
 
 
+class UnusableSetsError(InputError):
+    """Some sets have no usable totals, but enough others do to go on without them."""
+
+
 class Uncertain(NamedTuple):
     """Totals that are known only roughly, in the units that they were given in.
 
@@ -40,6 +44,8 @@ class Totals:
         theta: m×k; each set's class proportions.
         members: m; how many each set has in all, or NaN where that is unknown.
         uncertain: the numbers behind `theta`, if they are not exact.
+        notes: sentences on what was left out in reading them.
+        skipped: a sentence on the rows that were left out for want of totals, if any were.
     """
 
     theta: np.ndarray
@@ -47,6 +53,8 @@ class Totals:
     class_names: Sequence[str]
     members: np.ndarray
     uncertain: Uncertain | None = None
+    notes: Sequence[str] = ()
+    skipped: str = ""
 
     @property
     def counts(self) -> np.ndarray:
@@ -59,12 +67,13 @@ class Totals:
         set_names: Sequence[str] | None = None,
         class_names: Sequence[str] | None = None,
         noise: float = 0.0,
+        is_needed: bool = True,
     ) -> Self:
-        """Checks every row. Sets and classes without names are numbered from 0."""
+        """Checks the rows as `checked` does. Sets and classes without names are numbered from 0."""
         matrix = as_matrix(values)
         sets = _names(set_names, matrix.shape[0], "set")
         classes = _names(class_names, matrix.shape[1], "class")
-        return cls.checked(matrix, sets, classes, "The priors", noise=noise)
+        return cls.checked(matrix, sets, classes, "The priors", noise=noise, is_needed=is_needed)
 
     @classmethod
     def checked(
@@ -78,6 +87,7 @@ class Totals:
         stated: np.ndarray | float = np.nan,
         has_blank: np.ndarray | bool = False,
         is_percent: bool = False,
+        may_be_part: bool = False,
         variances: np.ndarray | float = 0.0,
         noise: float = 0.0,
     ) -> Self:
@@ -87,6 +97,7 @@ class Totals:
             stated: each set's own total, or NaN.
             has_blank: which sets had an empty cell, now 0 in `values`.
             is_percent: whether the headers say that these are percentages.
+            may_be_part: whether the user chose these classes, so that shares may fall short.
             variances: of the cells that were ranges, or suppressed.
             noise: the standard deviation of noise that was added to every count.
         """
@@ -98,19 +109,20 @@ class Totals:
         if noise:
             _refuse_shares(sums[is_filled], source)
         elif is_exact[is_filled].any():
-            whole = _whole(values[is_filled & is_exact], classes, source, is_percent)
+            exact = is_filled & is_exact
+            whole = _whole(values[exact], stated[exact], is_percent, may_be_part)
         else:
             whole = 1 if (sums[is_filled] < 2).all() else 100 if is_percent else None
-        base = 0 if whole or noise else _rounding_base(values[is_filled & is_exact])
+        base = 0 if whole or noise else rounding_base(values[is_filled & is_exact])
         variances = variances + noise**2 + base**2 / 12
-        slack = 4 * np.sqrt(variances.sum(axis=1))
+        slack = 4 * np.sqrt(variances.sum(axis=1) + base**2 / 12)  # a total is rounded too
         meets_total = adds_up(sums, stated, k) | (np.abs(sums - stated) < slack)
         if whole:
             is_complete = adds_up(sums, whole, k) | (np.abs(sums - whole) < slack)
             is_complete |= meets_total & (whole == 100)
-            is_off = ~is_complete
+            is_off = ~is_complete & ~(may_be_part & (sums < whole))
             # A Total of 100 beside percentages is no count of members.
-            members = np.where(adds_up(stated, whole, k), np.nan, stated)
+            members = np.where(adds_up(stated, whole, k) | ~is_complete, np.nan, stated)
         else:
             is_complete = meets_total
             is_off = np.isfinite(stated) & ~meets_total & ~adds_up(sums, 100, k)
@@ -128,13 +140,15 @@ class Totals:
             f"do not sum to {whole or 'the stated total'} over the classes {quoted(classes)}. Add "
             "any missing class and remove other columns; for counts, give a Total column": is_off,
         }
+        kept = np.flatnonzero(~np.any(list(faults.values()), axis=0))
         for fault, is_faulty in faults.items():
             if faulty := list(np.compress(is_faulty & is_needed, sets)):
-                raise InputError(f"{source}: the priors of set {quoted(faulty)} {fault}.")
-        kept = np.flatnonzero(~np.any(list(faults.values()), axis=0))
+                error = UnusableSetsError if len(kept) > 1 else InputError
+                raise error(f"{source}: the priors of set {quoted(faulty)} {fault}.")
         values, variances, uncertain = values[kept], variances[kept], None
         if variances.any():
-            true_sums = np.full(len(kept), whole) if whole else stated[kept]
+            true_sums = np.where(is_complete, whole, np.nan)[kept] if whole else stated[kept]
+            true_sums[is_exact[kept] & bool(base)] = np.nan  # no surer than the cells
             uncertain = Uncertain(values, variances, true_sums, bool(base) and is_exact[kept].all())
             # A cell that may not be 0 must not rule its class out.
             least = 0.005 * whole if whole else 0.5
@@ -148,7 +162,9 @@ class Totals:
         if uncertain:
             values, variances = uncertain.values[:, order], uncertain.variances[:, order]
             uncertain = uncertain._replace(values=values, variances=variances)
-        return Totals(self.theta[:, order], self.set_names, names, self.members, uncertain)
+        return dataclasses.replace(
+            self, theta=self.theta[:, order], class_names=names, uncertain=uncertain
+        )
 
 
 def as_shares(values: Any, classes: Sequence[str], source: str) -> np.ndarray:
@@ -183,27 +199,19 @@ def as_matrix(values: ArrayLike) -> np.ndarray:
     return matrix
 
 
-def _whole(values: np.ndarray, classes: Sequence[str], source: str, is_percent: bool) -> int | None:
+def _whole(values: np.ndarray, stated: np.ndarray, is_percent: bool, is_chosen: bool) -> int | None:
     """What a set's values sum to: 1 for fractions, 100 for percentages, None for counts."""
-    if not values.size:
-        return None
-    sums = values.sum(axis=1)
-    is_integer = ~(values % 1).any(axis=0)
-    if is_integer.all():
-        is_percent |= bool(adds_up(sums, 100, len(classes)).mean() >= 0.75)
-        return 100 if is_percent else None
-    if np.median(sums) < 2:
+    sums, k = values.sum(axis=1), values.shape[1]
+    if not (values % 1).any():
+        return 100 if is_percent or adds_up(sums, 100, k).mean() >= 0.75 else None
+    if np.median(sums) < 2 or values.max() <= 1:
         return 1
-    # Counts weighted by a survey have decimals too, but do not stay near or below 100.
-    if is_percent or np.median(sums) < 150:
+    if is_percent or adds_up(sums, 100, k).mean() >= 0.5:
         return 100
-    counts = list(np.compress(is_integer & values.any(axis=0), classes))
-    if counts and len(values) > 1:
-        raise InputError(
-            f"{source} seems to mix counts ({quoted(counts)}) with proportions. "
-            "Keep one column for each class, all of one kind."
-        )
-    return None
+    # Counts may have decimals too. Percentages that lack a class all fall short of 100, and those
+    # of classes that overlap all exceed it a little.
+    are_counts = np.median(sums) >= 150 or (sums.min() < 90 and sums.max() > 110)
+    return None if are_counts or is_chosen or adds_up(sums, stated, k).mean() >= 0.75 else 100
 
 
 def _refuse_shares(sums: np.ndarray, source: str) -> None:
@@ -214,7 +222,7 @@ def _refuse_shares(sums: np.ndarray, source: str) -> None:
         )
 
 
-def _rounding_base(counts: np.ndarray) -> int:
+def rounding_base(counts: np.ndarray) -> int:
     """What all the counts are multiples of, if agencies round to it; else 0."""
     if np.count_nonzero(counts) < _CELLS_TO_SHOW_ROUNDING or (counts % 1).any():
         return 0

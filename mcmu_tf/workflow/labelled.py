@@ -19,12 +19,12 @@ _MOST_PEOPLE = 200_000
 
 
 def read_labelled(
-    problem: Problem, pair: tuple[Any, Any] | None, weight_columns: Sequence[str]
+    problem: Problem, pair: tuple[Any, Any] | None, weight_columns: Sequence[str], encoding: str
 ) -> Labelled | None:
     """They have weights if they have the training rows' column of weights."""
     if pair is None:
         return None
-    examples, names = load_tagged(*without_dataset(*pair), "label", skip_loose=True)
+    examples, names = load_tagged(*without_dataset(*pair), "label", encoding, skip_loose=True)
     labels = match_names(names, problem.priors.class_names, noun="label", source=examples.source)
     x, tally = problem.encoding.encoder.encode(examples)
     warn_of_departures(problem.encoding.encoder.profile, [tally], examples.source)

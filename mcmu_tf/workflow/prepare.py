@@ -11,10 +11,12 @@ from mcmu_tf.diagnostics.verdict import Diagnosis
 from mcmu_tf.encoders.base import EncodingRequest
 from mcmu_tf.encoders.registry import learn_encoding
 from mcmu_tf.errors import InputError
-from mcmu_tf.io.examples import Examples, load_tagged
+from mcmu_tf.io.examples import Examples, columns_of, load_tagged, rows_where
 from mcmu_tf.io.names import match_names
+from mcmu_tf.io.schema import Schema
 from mcmu_tf.io.tables.sampled import SampledTable
-from mcmu_tf.io.totals.forms import read_supervision
+from mcmu_tf.io.totals.forms import match_sets, read_supervision
+from mcmu_tf.io.totals.grid import TotalsRequest
 from mcmu_tf.io.totals.margins import read_margin
 from mcmu_tf.io.weights import read_weights, some_positive
 from mcmu_tf.losses.registry import loss_class
@@ -24,7 +26,7 @@ from mcmu_tf.startup import start_tensorflow_quietly
 from mcmu_tf.storage.compact import CompactExamples
 from mcmu_tf.storage.copies import find_copies, find_equals
 from mcmu_tf.supervision.contrasts import SetContrasts
-from mcmu_tf.supervision.description import describe
+from mcmu_tf.supervision.description import describe, describe_classes
 from mcmu_tf.supervision.supervision import Labelled, Supervision
 from mcmu_tf.supervision.weights import are_counts, times_counted
 from mcmu_tf.training.problem import Problem
@@ -48,7 +50,11 @@ class Prepared:
     @property
     def notes(self) -> list[str]:
         """Sentences on how the input was taken."""
-        return [*self.problem.encoding.notes, *describe(self.stated)]
+        return [
+            *describe_classes(self.stated),
+            *self.problem.encoding.notes,
+            *describe(self.stated),
+        ]
 
     def __str__(self) -> str:
         return "\n".join([*self.notes, str(self.diagnosis)])
@@ -60,9 +66,9 @@ def prepare(data: UserData, options: Options) -> Prepared:
     left_out = problem.encoding.left_out
     columns = data.weight_names or [name for name in left_out if left_out[name] == HOLDS_WEIGHTS]
     validation = as_evidence(
-        read_labelled(problem, data.validation_data, columns), stated.has_counts
+        read_labelled(problem, data.validation_data, columns, options.encoding), stated.has_counts
     )
-    test = read_labelled(problem, data.test_data, columns)
+    test = read_labelled(problem, data.test_data, columns, options.encoding)
     is_drawn = data.sets_are_drawn or options.method == "supervised"
     return Prepared(problem, stated, check_problem(problem, is_drawn=is_drawn), validation, test)
 
@@ -71,8 +77,19 @@ def read_problem(data: UserData, options: Options) -> tuple[Problem, Supervision
     """The problem to train on, and the supervision as the user stated it."""
     network = named_network(options.model)
     x, set_ids = without_dataset(data.x, data.set_ids)
-    examples, sets = load_tagged(x, set_ids, "set", sample_tables=True, skip_loose=True)
-    stated = _read_totals(data, options, examples, sets)
+    examples, sets = load_tagged(
+        x, set_ids, "set", options.encoding, sample_tables=True, skip_loose=True
+    )
+    asked = TotalsRequest(
+        examples.source, options.part(Schema), options.count_noise, columns_of(examples)
+    )
+    stated = _read_totals(data, options, examples, sets, asked)
+    if len(stated.set_ids) < len(sets):
+        is_kept = match_sets(sets, stated.totals.set_names, asked.source, asked.schema) >= 0
+        data, examples = data.where(is_kept), rows_where(examples, is_kept)
+    not_keys = data.weight_columns(examples, stated.weights)
+    margins = [read_margin(margin, examples, stated, asked, not_keys) for margin in data.margins]
+    stated = dataclasses.replace(stated, margins=margins)
     reserved = data.reserved_columns(examples, sets, stated.weights)
     labels = _true_labels(data, examples, stated) if options.method == "supervised" else None
     if (options.columns or options.drop_columns) and not isinstance(examples, SampledTable):
@@ -95,9 +112,7 @@ def read_problem(data: UserData, options: Options) -> tuple[Problem, Supervision
     if can_use_facts and (facts := useful_facts(examples, problem)):
         encoding, compact = learn_encoding(examples, dataclasses.replace(request, facts=facts))
         problem = Problem(compact, stated, encoding, originals)
-    labelled = read_labelled(
-        problem, data.labelled_data, data.weight_columns(examples, stated.weights)
-    )
+    labelled = read_labelled(problem, data.labelled_data, not_keys, options.encoding)
     stated = dataclasses.replace(stated, labelled=as_evidence(labelled, stated.has_counts))
     del examples
     pyarrow.default_memory_pool().release_unused()  # it would keep a table's text for good
@@ -106,7 +121,7 @@ def read_problem(data: UserData, options: Options) -> tuple[Problem, Supervision
 
 
 def _read_totals(
-    data: UserData, options: Options, examples: Examples, sets: pl.Series
+    data: UserData, options: Options, examples: Examples, sets: pl.Series, request: TotalsRequest
 ) -> Supervision:
     if not isinstance(data.margins, list | tuple):
         raise InputError("Give `margins` as a list of tables, even if there is only one.")
@@ -114,19 +129,13 @@ def _read_totals(
         options.method == "auto" or loss_class(options.method).is_likelihood_of_totals
     ):
         raise InputError(f"The method {options.method!r} cannot use margins. Use counts or auto.")
-    weights, noise = None, options.count_noise
+    weights = None
     if data.sample_weight is not None:
         weights = some_positive(read_weights(examples, data.sample_weight), examples.source)
     is_all = not (data.margins or data.labelled_data)
-    supervision = read_supervision(
-        data.priors, sets, examples.source, weights=weights, noise=noise, is_all=is_all
-    )
-    limits.WEIGHTS.check(len(examples) * supervision.priors.num_classes, examples.source)
-    not_keys = data.weight_columns(examples, weights)
-    margins = [
-        read_margin(margin, examples, supervision, noise, not_keys) for margin in data.margins
-    ]
-    return dataclasses.replace(supervision, margins=margins)
+    supervision = read_supervision(data.priors, sets, request, weights=weights, is_all=is_all)
+    limits.WEIGHTS.check(len(supervision.set_ids) * supervision.priors.num_classes, examples.source)
+    return supervision
 
 
 def _true_labels(data: UserData, examples: Examples, stated: Supervision) -> np.ndarray:

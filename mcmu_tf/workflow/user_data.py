@@ -8,7 +8,9 @@ import numpy as np
 import polars as pl
 
 from mcmu_tf.errors import InputError
+from mcmu_tf.io.arrays import as_names
 from mcmu_tf.io.examples import Examples
+from mcmu_tf.io.names import KEY_SEPARATOR
 from mcmu_tf.io.tables.cells import to_numbers
 from mcmu_tf.io.tables.reading import is_plain
 from mcmu_tf.io.tables.sampled import SampledTable
@@ -47,6 +49,16 @@ class UserData:
     def weight_names(self) -> list[str]:
         return _column_names(self.sample_weight)
 
+    def where(self, is_kept: np.ndarray) -> "UserData":
+        """With the labels and the margins' groups of only some rows, if they are vectors."""
+
+        def cut(tags: Any) -> Any:
+            is_vector = np.shape(tags)[:1] == is_kept.shape
+            return as_names(tags).filter(is_kept) if is_vector else tags
+
+        margins = [(cut(m[0]), m[1]) if isinstance(m, tuple) else m for m in self.margins]
+        return dataclasses.replace(self, labels=cut(self.labels), margins=margins)
+
     def reserved_columns(
         self, examples: Examples, sets: pl.Series, weights: np.ndarray | None
     ) -> dict[str, str]:
@@ -59,7 +71,8 @@ class UserData:
             _column_names(self.labels) + others or ["label"], "holds the labels"
         )
         reserved |= dict.fromkeys(self.weight_columns(examples, weights), HOLDS_WEIGHTS)
-        return reserved | dict.fromkeys(_column_names(sets), "names the set")
+        key = _column_names(sets, *sets.name.split(KEY_SEPARATOR))
+        return reserved | dict.fromkeys(key, "names the set")
 
     def weight_columns(self, examples: Examples, weights: np.ndarray | None) -> list[str]:
         """The one that was named, or else any that equals the vector of weights."""

@@ -6,13 +6,14 @@ import pytest
 
 from mcmu_tf import InputError
 from mcmu_tf.io.totals.forms import read_supervision
+from mcmu_tf.io.totals.grid import TotalsRequest
 
 SETS = pl.Series("area", ["n"] * 20 + ["s"] * 200)
 
 
 def read(tmp_path, text, **options):
     (tmp_path / "priors.csv").write_text(text, encoding="utf-8")
-    return read_supervision(tmp_path / "priors.csv", SETS, **options).sets
+    return read_supervision(tmp_path / "priors.csv", SETS, TotalsRequest(**options)).sets
 
 
 @pytest.mark.parametrize(
@@ -52,7 +53,9 @@ def test_noise_leaves_the_overall_shares_unbiased():
     rng = np.random.default_rng(0)
     rare = rng.binomial(16, 0.05, 4000)
     noisy = np.c_[16 - rare, rare] + rng.laplace(0, 2, (4000, 2))
-    supervision = read_supervision(noisy, pl.Series(np.arange(4000).repeat(16)), noise=8**0.5)
+    supervision = read_supervision(
+        noisy, pl.Series(np.arange(4000).repeat(16)), TotalsRequest(noise=8**0.5)
+    )
     assert supervision.priors.pi[1] == pytest.approx(rare.mean() / 16, abs=0.005)
     assert supervision.priors.theta.min() > 0
     np.testing.assert_allclose(supervision.sets.noise, 4 / 16**2)

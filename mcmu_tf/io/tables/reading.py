@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import fastexcel
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -20,10 +21,12 @@ import pyarrow.parquet
 
 from mcmu_tf.errors import InputError, cause_of, quoted
 from mcmu_tf.io.names import TOTAL
+from mcmu_tf.io.schema import Schema, encoding_of, undecodable
 from mcmu_tf.io.tables.cells import Marks, as_text, is_missing, tidy, to_numbers
-from mcmu_tf.io.tables.sheets import Sheet, open_text, open_workbook
+from mcmu_tf.io.tables.sheets import GZIP, Sheet, TextFile, open_text, open_workbook
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx")
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+TABLE_SUFFIXES = (*TEXT_SUFFIXES, ".parquet", ".xlsx")
 UNNAMED = "Unnamed: "  # as pandas names a column without a header
 
 _CHUNK_ROWS = 50_000
@@ -80,6 +83,12 @@ class Table:
             frame = self.frame.slice(start, _CHUNK_ROWS)
             yield replace(self, frame=frame, first_row=self.first_row + start)
 
+    def where(self, is_kept: np.ndarray) -> "Table":
+        """Some of the rows, which keep their places in the file."""
+        rows, locate = self.first_row + np.flatnonzero(is_kept), self.locate
+        frame = self.frame.filter(is_kept)
+        return Table(frame, self.source, self.sample, lambda row: locate(int(rows[row])))
+
     def matches(self, name: str) -> list[str]:
         """The header `name`, or else those that differ only in case, spaces and underscores."""
         if name in self.frame.columns:
@@ -120,12 +129,13 @@ class TableFile:
     """A table that has not been read yet."""
 
     path: Path
+    encoding: str
 
     def whole(self) -> Table:
-        return read_table(self.path)
+        return read_table(self.path, self.encoding)
 
     def chunks(self) -> Iterator[Table]:
-        return read_chunks(self.path)
+        return read_chunks(self.path, self.encoding)
 
 
 def header_key(name: str) -> str:
@@ -136,16 +146,20 @@ def is_plain(cells: pl.Series) -> bool:
     return not (cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object))
 
 
-def read_table(path: str | os.PathLike[str], *, allow_total: bool = False) -> Table:
+def read_table(
+    path: str | os.PathLike[str], encoding: str = Schema.encoding, *, allow_total: bool = False
+) -> Table:
     """Reads a whole file. The cells of a text file stay text."""
-    chunks = list(_read(Path(path)) if allow_total else read_chunks(path))
+    chunks = list(_read(Path(path), encoding) if allow_total else read_chunks(path, encoding))
     return replace(chunks[0], frame=pl.concat(chunk.frame for chunk in chunks))
 
 
-def read_chunks(path: str | os.PathLike[str]) -> Iterator[Table]:
+def read_chunks(path: str | os.PathLike[str], encoding: str = Schema.encoding) -> Iterator[Table]:
     """Reads a file in order, tens of thousands of rows at a time."""
     totals = 0
-    for chunk in _read(Path(path)):
+    for chunk in _read(Path(path), encoding):
+        if not chunk.first_row:
+            _refuse_units(chunk)
         if (first := chunk.frame.to_series()).dtype == pl.String:
             totals += int(first.str.contains(TOTAL).sum())
         yield chunk
@@ -155,7 +169,7 @@ def read_chunks(path: str | os.PathLike[str]) -> Iterator[Table]:
 
 def read_shard(path: Path) -> Iterator[Table]:
     """Reads one of the files that a program has cut a table into. It may have no rows."""
-    return _read(path, allow_empty=True)
+    return _read(path, Schema.encoding, allow_empty=True)
 
 
 def stacked(frames: Iterable[pl.DataFrame], source: str) -> pl.DataFrame:
@@ -180,9 +194,9 @@ def as_table(frame: pd.DataFrame | pl.DataFrame, source: str = "the DataFrame") 
     return Table(frame, source, Sample(frame, ""), lambda row: f"row {row} (counting from 0)")
 
 
-def _read(path: Path, *, allow_empty: bool = False) -> Iterator[Table]:
-    with _explained(path):
-        sheet = _open(path)
+def _read(path: Path, encoding: str, *, allow_empty: bool = False) -> Iterator[Table]:
+    with _explained(path, encoding):
+        sheet = _open(path, encoding)
         names = _names(sheet.header, sheet.source)
         frames = (_tidy(batch, names) for batch in sheet.batches)
         if path.suffix.lower() != ".parquet":
@@ -197,13 +211,15 @@ def _read(path: Path, *, allow_empty: bool = False) -> Iterator[Table]:
             raise InputError(f"{sheet.source} has a header but no rows. Export it again.")
 
 
-def _open(path: Path) -> Sheet:
-    suffix = path.suffix.lower()
-    if suffix not in TABLE_SUFFIXES:
+def _open(path: Path, encoding: str) -> Sheet:
+    is_text = path.name.lower().removesuffix(GZIP).endswith(TEXT_SUFFIXES)
+    if not (is_text or path.suffix.lower() in TABLE_SUFFIXES):
         raise InputError(f"Cannot read {path} as a table. Save it as {quoted(TABLE_SUFFIXES)}.")
     if not path.stat().st_size:
         raise InputError(f"{path} is empty. Export it again, with a header and rows.")
-    return {".parquet": _open_parquet, ".xlsx": open_workbook}.get(suffix, open_text)(path)
+    if is_text:
+        return open_text(TextFile(path, encoding_of(path, encoding)))
+    return open_workbook(path) if path.suffix.lower() == ".xlsx" else _open_parquet(path)
 
 
 def _open_parquet(path: Path) -> Sheet:
@@ -213,11 +229,11 @@ def _open_parquet(path: Path) -> Sheet:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _explained(path: Path, encoding: str) -> Iterator[None]:
     try:
         yield
-    except UnicodeDecodeError:
-        raise InputError(f'{path} is not UTF-8 text. Save it again as "CSV UTF-8".') from None
+    except UnicodeError:
+        raise undecodable(path, encoding) from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
     except (pa.ArrowException, pl.exceptions.PolarsError, fastexcel.FastExcelError) as error:
@@ -279,6 +295,22 @@ def _cell_text(cell: Any) -> str | None:
     if pd.isna(cell) is True:
         return None
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
+def _refuse_units(table: Table) -> None:
+    """A first row that has only words or dashes, each above nothing but numbers."""
+    filled = [cells for cells in table.frame if cells.head(1).count()]
+    if len(table) < 3 or table.frame.width < 2 or not filled:
+        return
+    for cells in filled:
+        if cells.dtype != pl.String or to_numbers(cells[:1]).count() or cells[0] in cells[1:]:
+            return
+        is_marker = is_missing(cells[:1])[0] and cells[0] not in "-–—"
+        below = cells[1:].filter(~is_missing(cells[1:]))
+        if is_marker or below.is_empty() or to_numbers(below).has_nulls():
+            return
+    units = quoted(cells[0] for cells in filled)
+    raise InputError(f"{table.place(0)} holds units ({units}), not an example. Remove it.")
 
 
 def _refuse_total(table: Table) -> None:

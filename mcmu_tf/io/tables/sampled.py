@@ -2,7 +2,7 @@
 
 import bisect
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -32,20 +32,23 @@ class SampledTable:
     gathered: dict[str, pl.Series]
 
     @classmethod
-    def of(cls, read: Callable[[], Iterator[Table]], gather: str | None, source: str = "") -> Self:
-        """Reads the table once, and keeps the column `gather`. `source` names several files."""
-        reservoir, places, names = _Reservoir(source), _Places(), []
+    def of(
+        cls, read: Callable[[], Iterator[Table]], gather: Sequence[str], source: str = ""
+    ) -> Self:
+        """Reads the table once, and keeps the columns `gather`. `source` names several files."""
+        reservoir, places = _Reservoir(source), _Places()
+        names: dict[str, list[pl.Series]] = {column: [] for column in gather}
         for chunk in read():
             if not places.length:
                 limits.COLUMNS.check(chunk.frame.width, chunk.source)
                 spelling, places.source = chunk.sample, source or chunk.source
             reservoir.add(chunk.frame, places.length)
             places.add(chunk)
-            if gather:
-                names.append(chunk.text(gather).cast(pl.Categorical))
+            for column, parts in names.items():
+                parts.append(chunk.text(column).cast(pl.Categorical))
         frame, rows = reservoir.sample()
         sample = Table(frame, places.source, spelling, lambda row: places.locate(int(rows[row])))
-        gathered = {gather: pl.concat(names)} if gather else {}
+        gathered = {column: pl.concat(parts) for column, parts in names.items()}
         return cls(sample, rows, places.length, read, gathered)
 
     def __len__(self) -> int:
@@ -67,6 +70,16 @@ class SampledTable:
             yield chunk
         if count != self.length:
             raise InputError(f"{self.source} changed while it was being read. Start again.")
+
+    def where(self, is_kept: np.ndarray) -> "SampledTable":
+        def read() -> Iterator[Table]:
+            start = 0
+            for chunk in self.chunks():
+                if (part := is_kept[start : start + len(chunk)]).any():
+                    yield chunk.where(part)
+                start += len(chunk)
+
+        return self.of(read, [], self.source)
 
     def text(self, name: str) -> pl.Series:
         """A whole column as names, for sets and labels."""

@@ -1,6 +1,8 @@
 """Finds the table in a text file or a workbook, among titles, notes and empty rows."""
 
+import codecs
 import csv
+import io
 import logging
 import re
 from collections import Counter
@@ -16,6 +18,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from mcmu_tf.errors import InputError
+
+GZIP = ".gz"
 
 _TOP_ROWS = 200  # enough to tell the separator and the header
 _BLOCK_BYTES = 1 << 22
@@ -35,9 +39,19 @@ class Sheet:
     separator: str = ""
 
 
-def open_text(path: Path) -> Sheet:
-    separator = _find_separator(path)
-    top = list(islice(_records(path, separator), _TOP_ROWS))
+@dataclass(frozen=True)
+class TextFile:
+    path: Path
+    encoding: str
+
+    def open(self) -> pa.NativeFile:
+        is_packed = self.path.suffix.lower() == GZIP
+        return pa.input_stream(pa.OSFile(str(self.path)), "gzip" if is_packed else None)
+
+
+def open_text(file: TextFile) -> Sheet:
+    path, separator = file.path, _find_separator(file)
+    top = list(islice(_records(file, separator), _TOP_ROWS))
     if not top:
         raise InputError(f"{path} is empty. Export it again, with a header and rows.")
     at = _find_header([cells for *_, cells in top])
@@ -45,10 +59,10 @@ def open_text(path: Path) -> Sheet:
     width = _find_width(header, [cells for *_, cells in top[at + 1 :]])
 
     def locate(row: int) -> str:
-        lines = (line for _, line, _ in _records(path, separator))
+        lines = (line for _, line, _ in _records(file, separator))
         return f"line {next(islice(lines, at + 1 + row, None), '?')}"
 
-    batches = _text_batches(path, separator, header_index, width)
+    batches = _text_batches(file, separator, header_index, width)
     header = (header + [""] * width)[:width]
     return Sheet(str(path), header, batches if top[at + 1 :] else iter(()), locate, separator)
 
@@ -94,11 +108,11 @@ def _is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"\s*[-+]?\d[\d.,]*%?\s*", cell))
 
 
-def _find_separator(path: Path) -> str:
+def _find_separator(file: TextFile) -> str:
     """The separator that cuts the most lines into the same number of cells."""
 
     def agreement(separator: str) -> int:
-        records = islice(_records(path, separator), _TOP_ROWS)
+        records = islice(_records(file, separator), _TOP_ROWS)
         widths: Counter[int] = Counter()
         try:
             widths.update(len(cells) for *_, cells in records)
@@ -109,7 +123,7 @@ def _find_separator(path: Path) -> str:
 
     scores = {separator: agreement(separator) for separator in _SEPARATORS}
     best = max(scores, key=scores.__getitem__)
-    return best if scores[best] else "\t" if path.suffix.lower() == ".tsv" else ","
+    return best if scores[best] else "\t" if ".tsv" in file.path.name.lower() else ","
 
 
 def _find_width(header: list[str], rows: list[list[str]]) -> int:
@@ -120,11 +134,14 @@ def _find_width(header: list[str], rows: list[list[str]]) -> int:
 
 
 def _records(
-    path: Path, separator: str, strict: bool = False
+    file: TextFile, separator: str, strict: bool = False
 ) -> Iterator[tuple[int, int, list[str]]]:
     """The index, first line and cells of each record that is not empty. Slow but exact."""
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        reader = csv.reader(file, delimiter=separator, strict=strict)
+    is_utf8 = codecs.lookup(file.encoding).name == "utf-8"
+    with io.TextIOWrapper(
+        file.open(), "utf-8-sig" if is_utf8 else file.encoding, newline=""
+    ) as text:
+        reader = csv.reader(text, delimiter=separator, strict=strict)
         line = 1
         try:
             for index, cells in enumerate(reader):
@@ -134,13 +151,13 @@ def _records(
                 line = reader.line_num + 1
         except csv.Error:
             raise InputError(
-                f'{path}, line {line}: a cell opens with " and does not close with one. '
+                f'{file.path}, line {line}: a cell opens with " and does not close with one. '
                 'Close it, and write a quote inside a cell as "".'
             ) from None
 
 
 def _text_batches(
-    path: Path, separator: str, header_index: int, width: int
+    file: TextFile, separator: str, header_index: int, width: int
 ) -> Iterator[pl.DataFrame]:
     def skip_if_empty(row: pyarrow.csv.InvalidRow) -> str:
         return "error" if row.text.strip(f' \t"{separator}') else "skip"
@@ -148,14 +165,15 @@ def _text_batches(
     names = [str(i) for i in range(width)]
     last_cell = None
     try:
-        with pa.OSFile(str(path)) as file:
+        with file.open() as stream:
             for batch in pyarrow.csv.open_csv(
-                file,
+                stream,
                 pyarrow.csv.ReadOptions(
                     column_names=names,
                     skip_rows_after_names=header_index + 1,
                     block_size=_BLOCK_BYTES,
                     use_threads=False,
+                    encoding=file.encoding,
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=separator, newlines_in_values=True, invalid_row_handler=skip_if_empty
@@ -170,17 +188,17 @@ def _text_batches(
                     last_cell = batch[-1][-1].as_py()
                     yield pl.DataFrame(batch)
     except pa.ArrowInvalid:
-        _check_records(path, separator, header_index, width)
+        _check_records(file, separator, header_index, width)
         raise
     if last_cell and "\n" in last_cell:  # an open quote may have swallowed the rest
-        _check_records(path, separator, header_index, width)
+        _check_records(file, separator, header_index, width)
 
 
-def _check_records(path: Path, separator: str, header_index: int, width: int) -> None:
-    for index, line, cells in _records(path, separator, strict=True):
+def _check_records(file: TextFile, separator: str, header_index: int, width: int) -> None:
+    for index, line, cells in _records(file, separator, strict=True):
         if index > header_index and len(cells) != width:
             raise InputError(
-                f"{path}, line {line}: expected {width} cells but found {len(cells)}, in "
+                f"{file.path}, line {line}: expected {width} cells but found {len(cells)}, in "
                 f"{separator.join(cells)[:60]!r}. Remove notes and cut-off rows. Put a cell that "
                 f"holds {separator!r} in quotes, with no space before them."
             )

@@ -1,80 +1,120 @@
-"""A published table's numbers by set and class, and which of its columns only sum the others."""
+"""A published table's numbers by set, and how those of the chosen classes become totals."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
-import polars as pl
 
 from mcmu_tf.errors import InputError, quoted
-from mcmu_tf.io.names import TOTAL, among, in_order
-from mcmu_tf.supervision.totals import Totals, adds_up
+from mcmu_tf.io.names import TOTAL, in_order
+from mcmu_tf.io.schema import Schema
+from mcmu_tf.io.tables.reading import header_key
+from mcmu_tf.io.totals.headers import PERCENT_NAME, SIZE_NAME, TOTAL_NAME
+from mcmu_tf.supervision.totals import Totals, UnusableSetsError, adds_up
 
-# These may also be real names (Y and N), so the numbers or the rows decide.
-MAYBE_TOTAL = r"(?i)^(overall|n|size|count|population)$|^all($|[ _:])|(^|[ _])total($|[\W_])"
+ONLY_RANGES = "has only ranges or marks, which may as well be codes"
+
+
+@dataclass(frozen=True)
+class TotalsRequest:
+    """What a table of totals is read for.
+
+    Attributes:
+        source: what to call the rows in a message.
+        columns: those that the rows have, if known.
+        classes: those of the priors or the model, if this is a further table. It may then lack
+            the columns that `schema` names, since that was written for the priors.
+    """
+
+    source: str = "the rows"
+    schema: Schema = field(default_factory=Schema)
+    noise: float = 0.0
+    columns: Sequence[str] = ()
+    classes: Sequence[str] = ()
+
+    def rows_have(self, column: str) -> bool:
+        return header_key(column) in map(header_key, self.columns)
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Values by set and class, NaN where a cell is blank; and the variances of their errors."""
+    """A column of numbers for each name that could be a class, in the table's order.
 
+    Attributes:
+        values, variances: by set and name, as in `Cells`.
+        sizes: each set's number of rows.
+        labels: what else the table calls a name, in a second header row or above its values.
+        faults: for a name, the message about a cell that cannot be read.
+        doubts: for a name, why its cells do not look like those of a class.
+    """
+
+    source: str
+    sets: list[str]
+    names: list[str]
     values: np.ndarray
     variances: np.ndarray
-    sets: list[str]
-    classes: list[str]
-    source: str
+    sizes: np.ndarray
+    labels: Mapping[str, str]
+    faults: Mapping[str, str]
+    doubts: Mapping[str, str]
+
+    def indices(self, names: Sequence[str]) -> list[int]:
+        return [self.names.index(name) for name in names]
+
+    def is_called(self, name: str, pattern: str) -> bool:
+        return any(re.search(pattern, text) for text in (name, self.labels.get(name, "")))
+
+    def is_sizelike(self, name: str) -> bool:
+        """Whether it is named like a total, or like the number of a set's members."""
+        if name in ("N", "n") and any(re.fullmatch("[A-MO-Zy]", other) for other in self.names):
+            return False  # as in Y and N
+        return any(self.is_called(name, pattern) for pattern in (TOTAL, TOTAL_NAME, SIZE_NAME))
+
+    def empty_in(self, sets: np.ndarray | slice) -> list[str]:
+        """The names that are zero or blank in all these sets."""
+        is_filled = np.nan_to_num(self.values[sets]).any(axis=0) | self.variances[sets].any(axis=0)
+        return [name for name, filled in zip(self.names, is_filled, strict=True) if not filled]
 
 
-def without_totals(grid: Grid) -> tuple[Grid, np.ndarray]:
-    """The grid of real classes, and each set's stated total, or NaN."""
-    totals = np.full(len(grid.sets), np.nan)
-    # Columns named as totals go first, since the others are tested against the sum of the rest.
-    for name in sorted(grid.classes, key=lambda name: not re.match(TOTAL, name)):
-        i = grid.classes.index(name)
-        rest = np.delete(grid.values, i, axis=1)
-        exact = np.where(grid.variances.any(axis=1), np.nan, grid.values[:, i])
-        if re.match(TOTAL, name) or _acts_as_total(name, exact, rest, grid.source):
-            is_stated = (grid.values[:, i] > 0) & (grid.variances[:, i] == 0)
-            totals = np.where(is_stated, grid.values[:, i], totals)
-            others = [other for other in grid.classes if other != name]
-            grid = Grid(rest, np.delete(grid.variances, i, axis=1), grid.sets, others, grid.source)
-    if len(grid.classes) < 2:
-        raise InputError(f"{grid.source} needs at least 2 classes. Found {quoted(grid.classes)}.")
-    return grid, totals
-
-
-def _acts_as_total(name: str, column: np.ndarray, rest: np.ndarray, source: str) -> bool:
-    sums = np.nansum(rest, axis=1)
-    is_known = np.isfinite(column + sums) & (column + sums > 0)
-    column, sums, k = column[is_known], sums[is_known], rest.shape[1]
-    if k < 2 or len(sums) < 2 or any(adds_up(column + sums, w, k + 1).all() for w in (1, 100)):
-        return False
-    is_whole = any(adds_up(sums, whole, k).all() for whole in (1, 100))
-    if re.search(MAYBE_TOTAL, name):
-        return is_whole or bool((column >= 0.9 * sums).all())  # a mismatch is refused later
-    if is_whole and (column > 0.1 * sums).all():
-        raise InputError(
-            f"{source}: the priors are complete without {name!r}, so it is not a class. Remove it."
+def as_totals(
+    grid: Grid, classes: Sequence[str], total: str | None, request: TotalsRequest, is_chosen: bool
+) -> Totals:
+    """With sets and classes in order of name. `total` is the column of each set's own total."""
+    if len(classes) < 2:
+        raise InputError(f"{grid.source} needs at least 2 classes. Found {quoted(classes)}.")
+    is_needed = (grid.sizes > 0) & (not request.schema.skip_unmatched)
+    classes, sets = in_order(classes), in_order(grid.sets)
+    values, variances = (each[:, grid.indices(classes)] for each in (grid.values, grid.variances))
+    for name in classes:
+        if name in grid.faults and not request.schema.skip_unmatched:
+            can_skip = np.isfinite(values[grid.sizes > 0]).all(axis=1).sum() > 1
+            raise (UnusableSetsError if can_skip else InputError)(grid.faults[name])
+    stated = np.full(len(sets), np.nan)
+    if total:
+        column, variance = (
+            each[:, grid.names.index(total)] for each in (grid.values, grid.variances)
         )
-    return bool(adds_up(sums, column, k).all())
-
-
-def as_totals(grid: Grid, stated: np.ndarray, wanted: list[str], noise: float) -> Totals:
-    """With sets and classes in order of name. `stated` has each set's own total, or NaN."""
-    sets, classes = in_order(grid.sets), in_order(grid.classes)
+        stated = np.where((column > 0) & np.isfinite(column) & (variance == 0), column, np.nan)
+    is_blank, sums, k = np.isnan(values), np.nansum(values, axis=1), len(classes)
+    if adds_up(sums, stated, k)[~is_blank.any(axis=1)].any():
+        # The total counts what the cells count, so a blank hides whatever they leave of it.
+        is_hidden = is_blank & (stated > sums + 1e-9)[:, None]
+        variances, is_blank = np.where(is_hidden, np.inf, variances), is_blank & ~is_hidden
+    # If these are all the columns and most sets add up, one that does not is a mistake.
+    is_whole = k == len(grid.names) and any(adds_up(sums, w, k).mean() > 0.5 for w in (1, 100))
     row_of_set = {name: row for row, name in enumerate(grid.sets)}
     rows = [row_of_set[name] for name in sets]
-    values = grid.values[rows]
-    totals = Totals.checked(
-        np.where(np.isnan(values), 0, values),
+    return Totals.checked(
+        np.where(np.isnan(values), 0, values)[rows],
         sets,
-        grid.classes,
+        classes,
         grid.source,
-        is_needed=among(pl.Series(sets), wanted).to_numpy(),
+        is_needed=is_needed[rows],
         stated=stated[rows],
-        has_blank=np.isnan(values).any(axis=1),
-        is_percent=all(re.search(r"(?i)%|percent|pct", name) for name in classes),
-        variances=grid.variances[rows],
-        noise=noise,
+        has_blank=is_blank.any(axis=1)[rows],
+        is_percent=all(grid.is_called(name, PERCENT_NAME) for name in classes),
+        may_be_part=is_chosen and not is_whole,
+        variances=variances[rows],
+        noise=request.noise,
     )
-    return totals.with_classes([grid.classes.index(name) for name in classes])

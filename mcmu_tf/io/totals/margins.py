@@ -1,5 +1,6 @@
 """Reads further totals of the same rows, such as by sex or by age band."""
 
+import dataclasses
 import os
 from typing import Any
 
@@ -9,29 +10,32 @@ import polars as pl
 
 from mcmu_tf.errors import InputError, quoted
 from mcmu_tf.io.examples import Examples, has_column, load_tagged
-from mcmu_tf.io.names import look_up, match_names
-from mcmu_tf.io.tables.reading import Table, as_table
+from mcmu_tf.io.names import join_key, look_up, match_names
+from mcmu_tf.io.tables.reading import Table
 from mcmu_tf.io.totals.forms import read_totals
+from mcmu_tf.io.totals.grid import TotalsRequest
 from mcmu_tf.io.totals.table import PriorsSource, load_priors_table
 from mcmu_tf.supervision.grouping import Grouping
 from mcmu_tf.supervision.supervision import Supervision
 
 _MOST_DISAGREEMENT = 0.05  # in a class's overall share
-_KEY_SEPARATOR = " / "
 
 
 def read_margin(
-    margin: Any, examples: Examples, sets: Supervision, noise: float, not_keys: list[str]
+    margin: Any, examples: Examples, sets: Supervision, request: TotalsRequest, not_keys: list[str]
 ) -> Grouping:
     """`margin` is a table keyed by columns of the rows, or a pair: each row's group, and totals."""
     classes = sets.totals.class_names
+    # A margin must cover every row that is trained on, and is keyed by all the columns they share.
+    schema = dataclasses.replace(request.schema, skip_unmatched=False)
+    request = dataclasses.replace(request, schema=schema, classes=classes, columns=())
     table = margin[1] if isinstance(margin, tuple) else margin
     source = str(table) if isinstance(table, str | os.PathLike) else "a margin"
     if isinstance(margin, tuple):
         groups = load_tagged(examples, margin[0], "group")[1]
     else:
-        groups, table = _keyed(margin, examples, [*classes, *not_keys], source)
-    totals = read_totals(table, groups, examples.source, noise)
+        groups, table = _keyed(margin, examples, [*classes, *not_keys], source, schema.encoding)
+    totals = read_totals(table, groups, request)
     names = totals.class_names if isinstance(table, PriorsSource) else classes
     order = look_up(classes, names)
     if len(order) != len(classes) or len(totals.class_names) != len(classes):
@@ -47,14 +51,14 @@ def read_margin(
 
 
 def _keyed(
-    margin: Any, examples: Examples, not_keys: list[str], source: str
+    margin: Any, examples: Examples, not_keys: list[str], source: str, encoding: str
 ) -> tuple[pl.Series, Table]:
-    """Each row's group, and the table with one column that names the same groups."""
+    """Each row's group, and the table."""
     if not isinstance(margin, PriorsSource):
         raise InputError("Give each margin as a table, or as a pair: (each row's group, totals).")
     if isinstance(margin, pd.DataFrame) and any(margin.index.names):
         margin = margin.rename(columns=str).reset_index()
-    table = load_priors_table(margin)
+    table = load_priors_table(margin, encoding)
     headers = [name for name in table.frame.columns if not look_up([name], not_keys)]
     keys = [name for name in headers if has_column(examples, name)]
     if not keys:
@@ -62,15 +66,7 @@ def _keyed(
             f"{source} needs a column that {examples.source} has too, to say which rows each total "
             f"is of. Its columns are {quoted(table.frame.columns)}."
         )
-    if len(keys) == 1:
-        return examples.text(keys[0]).alias(keys[0]), table
-
-    def joined(rows: Any) -> pl.Series:
-        parts = pl.DataFrame([rows.text(key).cast(pl.String).alias(key) for key in keys])
-        name = _KEY_SEPARATOR.join(keys)
-        return parts.select(pl.concat_str(pl.all(), separator=_KEY_SEPARATOR).alias(name))[name]
-
-    return joined(examples), as_table(table.frame.drop(keys).with_columns(joined(table)), source)
+    return join_key([examples.text(key).alias(key) for key in keys]), table
 
 
 def _check_agreement(margin: Grouping, sets: Supervision, source: str) -> None:

@@ -1,0 +1,77 @@
+"""Settles which names in a grid are the classes: as the user says, or by a guess that holds up."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from mcmu_tf.errors import InputError, quoted
+from mcmu_tf.io.names import look_up
+from mcmu_tf.io.schema import as_flag
+from mcmu_tf.io.tables.reading import header_key
+from mcmu_tf.io.totals.grid import Grid, TotalsRequest, as_totals
+from mcmu_tf.io.totals.guess import Guess
+from mcmu_tf.io.totals.sums import Sums
+from mcmu_tf.supervision.totals import Totals, UnusableSetsError
+
+_MOST_OFFERED = 3
+
+
+def read_classes(grid: Grid, request: TotalsRequest) -> Totals:
+    """Refuses a doubtful guess, with those values of `classes` that can be read instead."""
+    if request.schema.classes:
+        return _as_chosen(grid, _find(request.schema.classes, grid), request)
+    guess = Guess(grid, request)
+    known = [grid.names[index] for index in look_up(request.classes, grid.names).values()]
+    if guess.doubts and known and len(known) == len(request.classes):
+        return _as_chosen(grid, known, request)
+    try:
+        if guess.doubts:
+            raise InputError(f"{grid.source}: {'; '.join(guess.doubts)}.")
+        totals = as_totals(grid, guess.classes, guess.total, request, is_chosen=False)
+    except InputError as error:
+        # Once a doubt is settled, a few faulty sets get a message of their own.
+        least = 1 if isinstance(error, UnusableSetsError) else 0.8
+        choices = dict.fromkeys(map(tuple, [*guess.alternatives, guess.classes]))
+        usable = [
+            as_flag("classes", c) for c in choices if _usable_share(grid, c, request) >= least
+        ]
+        remedy = f" Say which the classes are: {' or '.join(usable[:_MOST_OFFERED])}."
+        raise type(error)(f"{error}{remedy if usable else ''}") from None
+    left_out = {why: quoted(names) for why, names in guess.left_out.items() if names}
+    notes = [f"Not classes, being {why}: {names}." for why, names in left_out.items()]
+    return dataclasses.replace(totals, notes=notes)
+
+
+def _find(classes: Sequence[str], grid: Grid) -> list[str]:
+    texts, keys = [str(name) for name in classes], [header_key(name) for name in grid.names]
+    found = {t: keys.index(header_key(t)) for t in texts if keys.count(header_key(t)) == 1}
+    found |= look_up(texts, grid.names)
+    if unknown := [text for text in texts if text not in found]:
+        raise InputError(
+            f"{grid.source} has no class {quoted(unknown)}. "
+            f"Choose `classes` among {quoted(grid.names, most=40)}."
+        )
+    return [grid.names[index] for index in dict.fromkeys(found.values())]
+
+
+def _as_chosen(grid: Grid, classes: Sequence[str], request: TotalsRequest) -> Totals:
+    """Another column is the sets' total only if it is named as one, and every set agrees."""
+    named = [name for name in grid.names if name not in classes and grid.is_sizelike(name)]
+    sums = Sums(grid, [*classes, *named], request.noise)
+    total = next((name for name in named if sums.meet(classes, name, share=1)), None)
+    if not total and len(named) == 1 and sums.are_shares(classes):
+        total = named[0]
+    return as_totals(grid, classes, total, request, is_chosen=True)
+
+
+def _usable_share(grid: Grid, classes: Sequence[str], request: TotalsRequest) -> float:
+    """Of the sets with rows, if these were the classes."""
+    schema = dataclasses.replace(request.schema, skip_unmatched=True)
+    try:
+        usable = set(
+            _as_chosen(grid, classes, dataclasses.replace(request, schema=schema)).set_names
+        )
+    except InputError:
+        return 0
+    return float(np.mean([name in usable for name in grid.sets], where=grid.sizes > 0))

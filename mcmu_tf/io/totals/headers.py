@@ -1,0 +1,20 @@
+"""What the names in a table of totals suggest. Most can be real classes, so none is proof."""
+
+_WORD = r"(^|[\W_])({})($|[\W_\d])"
+
+CLASS_NAME = r"(?i)^(class|label|category|candidate|choice|variable)([ _]?(id|name))?$"
+VALUE_NAME = r"(?i)value|count|votes|estimate|observation"
+CONTEST_NAME = "(?i)" + _WORD.format("office|contest|question|election|table|topic|year")
+YEAR_NAME = r"(?i)(^|[ _])(year|date|time|period)$"
+CODE_NAME = r"(?i)(^|[ _])(code|fips|geoid\d*)$"
+PERCENT_NAME = r"(?i)%|percent|pct"
+ERROR_NAME = "(?i)" + _WORD.format("margins?.of.error|moe|standard.error|std[ _.]*err(or)?")
+TOTAL_NAME = r"(?i)^(overall|all)($|[ _:])|: all\b|(^|[ _.:])(sub)?total($|[\W_])|!!total:?$"
+SIZE_NAME = "(?i)^(n|size|count|base)$|" + _WORD.format(
+    "population|pop|c?vap|turnout|registered|registration|ballots|electorate|electors|eligible"
+    "|voters|votes.cast|valid.votes|households|persons|people|residents|respondents|enrol?lment"
+)
+MEASURE_NAME = "(?i)^(state|county|district|ward|precinct|tract|zip|region|area)$|" + _WORD.format(
+    "median|mean|avg|density|rate|ratio|lat|lon|latitude|longitude|diff|difference|margin|lead"
+    "|majority|swing|change|rank|index|se|cv|ci|error|km2|hectares"
+)

@@ -1,0 +1,261 @@
+"""Tables as agencies lay them out. Each is read rightly at once, or by the flags that it prints."""
+
+import gzip
+import re
+import shlex
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from mcmu_tf.cli.flags import as_flagfile, parse
+from mcmu_tf.errors import InputError
+from mcmu_tf.io.examples import columns_of, load_tagged
+from mcmu_tf.io.names import look_up
+from mcmu_tf.io.schema import Schema
+from mcmu_tf.io.tables.reading import read_table
+from mcmu_tf.io.totals.forms import read_supervision, read_totals
+from mcmu_tf.io.totals.grid import TotalsRequest
+from mcmu_tf.main import Job
+from mcmu_tf.options import Options
+from mcmu_tf.supervision.description import describe_classes
+
+RNG = np.random.default_rng(0)
+AREAS = [f"0{number}" for number in range(101, 109)]
+A, B, C = COUNTS = RNG.integers(40, 900, (3, 8))
+ALL, EXTRA = A + B + C, RNG.integers(11, 60, (3, 8))
+ABC = {"a": A, "b": B, "c": C}
+SHARES = {name: (counts / ALL).round(4) for name, counts in ABC.items()}
+X = (ALL * RNG.uniform(0.2, 0.7, 8)).astype(int)
+Y = (0.96 * ALL).astype(int) - X
+ELECTORATE = (ALL * RNG.uniform(1.3, 2, 8)).astype(int)
+ROWS = pd.DataFrame({"area": AREAS, "town": list("NNNNSSSS"), "ward": [1, 2, 3, 4] * 2, "age": 30})
+
+
+def wide(columns, **key):
+    return pd.DataFrame((key or {"area": AREAS}) | columns)
+
+
+def long(columns, name="candidate", **more):
+    return wide(columns).melt("area", var_name=name, value_name="votes").assign(**more)
+
+
+def below(labels, table):
+    return pd.concat([pd.DataFrame([labels], columns=table.columns), table])
+
+
+def noted(counts, *cells):
+    return [*cells, *counts[len(cells) :]]
+
+
+@pytest.fixture(autouse=True)
+def beside_the_rows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ROWS.to_csv("rows.csv", index=False)
+
+
+def read(table, *flags):
+    if table is not None:
+        table.to_csv("priors.csv", index=False)
+    given = ["--data=rows.csv", "--priors=priors.csv", "--set_column=area", *flags]
+    job, options = parse("", given, (Job, Options))
+    rows, sets = load_tagged(job.data, job.set_column, "set", options.encoding, sample_tables=True)
+    request = TotalsRequest(rows.source, options.part(Schema), columns=columns_of(rows))
+    return read_supervision(job.priors, sets, request)
+
+
+def remedies(table, cause, *flags):
+    with pytest.raises(InputError, match=cause) as refusal:
+        read(table, *flags)
+    return [shlex.split(flag)[0] for flag in re.findall(r"`(--[^`]+)`", str(refusal.value))]
+
+
+def assert_shares(supervision, counts=COUNTS, tolerance=1e-3):
+    found = supervision.sets.shares[supervision.set_ids]
+    np.testing.assert_allclose(found, (counts / np.sum(counts, axis=0)).T, atol=tolerance)
+
+
+ORDINARY = {
+    "labels and margins of error": below(
+        ["Area", "Total", "Margin of error", "A", "Margin of error", "B", "C"],
+        wide({"t0": ALL, "t1": EXTRA[0], "t2": A, "t3": EXTRA[1], "t4": B, "t5": C}),
+    ),
+    "E and M": wide({"aE": A, "aM": EXTRA[0], "bE": B, "bM": EXTRA[1], "cE": C, "cM": EXTRA[2]}),
+    "long with errors": long(ABC, "variable", moe=EXTRA.ravel(), flag=["c", *[""] * 23]),
+    "a subtotal": wide({"a": A, "b": B, "either": B + C, "c": C, "everyone": ALL}),
+    "a subtotal among rows": long({"a": A, "b and c": B + C, "b": B, "c": C}),
+    "a year": wide({"vintage": 2021, "span": "2017-2021", **ABC}),
+    "decimal counts": wide({name: counts / 13.7 for name, counts in ABC.items()}),
+    "small decimal counts": wide({n: c / 77.7 for n, c in (ABC | {"Total": ALL}).items()}),
+    "footnotes": wide(ABC | {"a": noted(A, f"{A[0]} p", f"{A[1]}[r]"), "b": [f"{n} e" for n in B]}),
+    "an empty class": long({"none of these": 0, **ABC}, "kind"),
+    "an empty column": wide(ABC | {"notes": None}),
+    "lost zeros": wide(ABC, code=range(101, 109)),
+    "a prefix": wide(ABC, geo=[f"0500000US{area}" for area in AREAS]),
+    "a hidden cell": wide(ABC | {"c": noted(C, ":", "[c]", None), "Total": ALL}),
+    "ways of voting": long(ABC, mail=EXTRA.ravel(), polls=(COUNTS - EXTRA).ravel(), seat=None),
+    "class codes": long(ABC, "kind", kind_no=np.repeat([15, 20, 70], 8), size=np.tile(ALL, 3)),
+    "parties": long(ABC, party=np.repeat(["Red", "Red", "Blue"], 8)),
+    "a class called Moe": wide({"Curly": A, "Larry": B, "Moe": C, "Total": ALL}),
+    "kinds of household": wide({"A households": A, "B households": B, "C households": C}),
+}
+
+
+@pytest.mark.parametrize("name", ORDINARY)
+def test_read_at_once(name):
+    assert_shares(read(ORDINARY[name]))
+
+
+TWO_CONTESTS = pd.concat([long(ABC, office="Mayor"), long({"x": X, "y": Y}, office="Clerk")])
+DOUBTFUL = {
+    "Registered Voters": long({"Registered Voters": ELECTORATE, **ABC}),
+    "Inscrits": wide({"Inscrits": ELECTORATE, **ABC}),
+    "Total votes|stated total": wide(ABC | {"Total votes": ALL + 4 * EXTRA[0]}),
+    "'Total' adds up": wide(ABC | {"Total": ALL, "spoilt": EXTRA[0] // 10}),
+    "same people": wide(ABC | {"x": X, "y": Y}),
+    "complete without": wide(SHARES | {"x": (X / ALL).round(3), "y": (1 - X / ALL).round(3)}),
+    "a share": wide({"a": A, "a share": SHARES["a"], "b": B, "c": C}),
+    "a pct": wide({"a": A, "a pct": 100 * A // ALL, "b": B, "c": C, "Total": ALL + 2}),
+    "median income": wide(ABC | {"median income": 1000 * EXTRA[0]}),
+    "gap": wide(ABC | {"gap": A - B}),
+    "'age' is a column of the rows": wide(ABC | {"age": EXTRA[0]}),
+    "seats": wide({"seats": 3, **ABC}),
+    "a_se": wide({"a": A, "a_se": EXTRA[0], "b": B, "b_se": EXTRA[1], "c": C}),
+    "'name' holds mostly words": wide(ABC | {"name": ["7", *"PQRSTUV"]}),
+    "do not sum to 100": wide({name: counts / 77.7 for name, counts in ABC.items()}),
+    "office": TWO_CONTESTS,
+    "ballot": TWO_CONTESTS.rename(columns={"office": "ballot"}),
+    "year": pd.concat([wide(ABC | {"year": 2020}), wide({"a": B, "b": C, "c": A, "year": 2024})]),
+    "unit": pd.concat([long(ABC, "kind", unit="NR"), long(SHARES, "kind", unit="PC")]),
+    "Found 'votes', 'share'": long(ABC, share=np.concatenate([*SHARES.values()])),
+}
+
+
+@pytest.mark.parametrize("cause", DOUBTFUL)
+def test_a_doubt_is_named_and_its_flags_settle_it(cause):
+    first, *others = remedies(DOUBTFUL[cause], cause)
+    assert_shares(read(None, first))
+    for flag in others:
+        assert read(None, flag).priors.num_sets == 8
+
+
+def test_parts_of_a_set_are_not_taken_for_classes():
+    parts = {"men": EXTRA, "women": COUNTS - EXTRA, "All": COUNTS}
+    tables = [wide(dict(zip("abc", n, strict=True), Total=sum(n), sex=s)) for s, n in parts.items()]
+    assert "--priors_where=sex=All" in remedies(pd.concat(tables), "'sex'")
+    assert_shares(read(None, "--priors_where=sex=All"))
+
+
+def test_remedies_add_up():
+    table = pd.concat([TWO_CONTESTS.assign(year=2020), TWO_CONTESTS.assign(year=2024, votes=5)])
+    (year,) = remedies(table, "'year' holds")
+    both = remedies(None, "'office'", year)[0]
+    assert both == "--priors_where=year=2020,office=Mayor"
+    assert_shares(read(None, year, both))
+    assert remedies(None, "no row whose 'year' is '1999'", "--priors_where=year=1999") == [year]
+
+
+@pytest.mark.parametrize("is_long", [False, True])
+def test_a_key_of_several_columns(is_long):
+    table = wide(ABC, Town=ROWS.town, number=[f"0{ward}" for ward in ROWS.ward])
+    table = table.melt(["Town", "number"]) if is_long else table
+    flag = remedies(table, "'Town'", "--set_column=ward")[0]
+    assert flag == "--set_column=Town,ward"
+    assert_shares(read(None, flag))
+    sets = load_tagged(ROWS, ["town", "ward"], "set")[1]
+    by_pairs = (
+        wide(ABC, town=ROWS.town, ward=ROWS.ward).set_index(["town", "ward"]).to_dict("index")
+    )
+    assert_shares(read_supervision(by_pairs, sets))
+
+
+def test_a_class_of_ranges_does_not_disappear():
+    bands = [f"{n // 50 * 50}-{n // 50 * 50 + 49}" for n in C]
+    supervision = read(None, remedies(wide(ABC | {"c": bands}), "'c' has only ranges")[0])
+    assert_shares(supervision, tolerance=0.03)
+    assert supervision.sets.noise.any()
+
+
+def test_a_class_called_n_is_a_class():
+    assert_shares(read(wide({"A": A, "N": ELECTORATE, "Y": B})), np.array([A, ELECTORATE, B]))
+
+
+def test_counts_and_their_total_may_be_rounded_apart():
+    counts = 5 * (COUNTS // 50)
+    table = wide(dict(zip("abc", counts, strict=True), Total=counts.sum(axis=0) + 10))
+    assert_shares(read(table), counts)
+
+
+def test_some_of_the_classes_may_be_chosen():
+    for table in (wide(SHARES), long(ABC | {"Total": ALL})):
+        assert_shares(read(table, "--classes=B,a"), COUNTS[:2])
+    assert remedies(None, "no class 'z'.*'a', 'b', 'c'", "--classes=a,z") == []
+
+
+def test_sets_without_totals_are_skipped_on_request():
+    table = wide(ABC | {"a": noted(A, "few", None)})[:-1]
+    supervision = read(None, *remedies(table, "no priors for set '0108'"))
+    assert_shares(supervision, COUNTS[:, 2:-1])
+    assert "3 of the 8 rows of rows.csv are in 3 set(s)" in describe_classes(supervision)[-1]
+
+
+def test_the_classes_and_unused_sets_are_shown():
+    table = wide({"a": [1, 3] * 5, "b": [9, 7] * 5, "c": 0}, area=[*AREAS, "x", "y"])
+    assert describe_classes(read(table)) == [
+        "Classes, with their shares of the rows: 'a' 20.0%, 'b' 80.0%.",
+        "Of the 10 sets in the priors, 2 have no rows and go unused.",
+        "Not classes, being zero or empty in every set: 'c'.",
+    ]
+
+
+def test_a_further_table_keeps_an_empty_class_and_needs_no_filter():
+    schema = Schema(priors_where={"office": "Mayor"}, value_column="votes")
+    request = TotalsRequest(schema=schema, classes=["a", "b", "c"])
+    totals = read_totals(wide(ABC | {"c": 0, "Electorate": ELECTORATE}), pl.Series(AREAS), request)
+    np.testing.assert_allclose(totals.counts, np.c_[A, B, 0 * C])
+
+
+@pytest.mark.parametrize(
+    ("texts", "names", "found"),
+    [
+        (["7", "8"], ["007", "008"], {"7": 0, "8": 1}),
+        (["7", "007"], ["07"], {}),
+        (["7", "8"], ["US07", "US08"], {"7": 0, "8": 1}),
+        (["7", "8"], ["US7", "UK8"], {}),
+        (["A7"], ["B7"], {}),
+        (["7", "8"], ["7", "Absentee 8"], {"7": 0}),
+        (["Set 1"], ["0", "1"], {}),
+    ],
+)
+def test_ids_match_only_one_to_one(texts, names, found):
+    assert look_up(texts, names) == found
+
+
+@pytest.mark.parametrize(("encoding", "which"), [("cp1252", 0), ("utf-16", 1)])
+def test_a_refused_encoding_is_named_for_its_file(tmp_path, encoding, which):
+    names = [f"Peña {area}" for area in AREAS]
+    text = ROWS.assign(area=names).to_csv(index=False)
+    (tmp_path / "rows.csv.gz").write_bytes(gzip.compress(text.encode()))
+    wide(ABC, area=names).to_csv("priors.csv", index=False, encoding=encoding)
+    flag = remedies(None, "priors.csv is not UTF-8", "--data=rows.csv.gz")[which]
+    assert_shares(read(None, "--data=rows.csv.gz", flag))
+    (tmp_path / "rows.csv").write_bytes(text.encode(encoding))
+    assert_shares(read(None, f"--encoding={encoding}"))
+    assert remedies(None, "Unknown `encoding` 'ansi7'", "--encoding=ansi7") == []
+
+
+def test_a_row_of_units_is_no_example(tmp_path):
+    (tmp_path / "new.csv").write_text("id,age,home\n,-,\n1,30,flat\n2,40,house\n")
+    with pytest.raises(InputError, match="line 2 holds units"):
+        read_table("new.csv")
+    (tmp_path / "new.csv").write_text("id,age,home\n,NA,\n1,30,flat\n2,40,house\n")
+    assert len(read_table("new.csv")) == 3
+
+
+def test_the_flags_survive_a_flag_file(tmp_path):
+    flags = ['--classes=a,"b, c"', '--priors_where=office=Mayor,"note=x=1, y"', "--skip_unmatched"]
+    (options,) = parse("", flags, [Options])
+    assert options.priors_where == {"office": "Mayor", "note": "x=1, y"}
+    (tmp_path / "flags.cfg").write_text(as_flagfile(options))
+    assert parse("", ["--flagfile=flags.cfg"], [Options]) == [options]
