@@ -90,6 +90,7 @@ ORDINARY = {
     "small decimal counts": wide({n: c / 77.7 for n, c in (ABC | {"Total": ALL}).items()}),
     "footnotes": wide(ABC | {"a": noted(A, f"{A[0]} p", f"{A[1]}[r]"), "b": [f"{n} e" for n in B]}),
     "an empty class": long({"none of these": 0, **ABC}, "kind"),
+    "lettered codes": wide(ABC | {"box": [f"1{letter}" for letter in "ABCDEFGH"]}),
     "an empty column": wide(ABC | {"notes": None}),
     "lost zeros": wide(ABC, code=range(101, 109)),
     "a prefix": wide(ABC, geo=[f"0500000US{area}" for area in AREAS]),
@@ -119,10 +120,11 @@ DOUBTFUL = {
     "a pct": wide({"a": A, "a pct": 100 * A // ALL, "b": B, "c": C, "Total": ALL + 2}),
     "median income": wide(ABC | {"median income": 1000 * EXTRA[0]}),
     "gap": wide(ABC | {"gap": A - B}),
-    "'age' is a column of the rows": wide(ABC | {"age": EXTRA[0]}),
+    "'age' may describe the set": wide(ABC | {"age": EXTRA[0]}),
     "seats": wide({"seats": 3, **ABC}),
+    "a_lower": wide(ABC | {"a_lower": A - EXTRA[0], "a_upper": A + EXTRA[1]}),
     "a_se": wide({"a": A, "a_se": EXTRA[0], "b": B, "b_se": EXTRA[1], "c": C}),
-    "'name' holds mostly words": wide(ABC | {"name": ["7", *"PQRSTUV"]}),
+    "'name' may be names": wide(ABC | {"name": ["7", *"PQRSTUV"]}),
     "do not sum to 100": wide({name: counts / 77.7 for name, counts in ABC.items()}),
     "office": TWO_CONTESTS,
     "ballot": TWO_CONTESTS.rename(columns={"office": "ballot"}),
@@ -172,7 +174,7 @@ def test_a_key_of_several_columns(is_long):
 
 def test_a_class_of_ranges_does_not_disappear():
     bands = [f"{n // 50 * 50}-{n // 50 * 50 + 49}" for n in C]
-    supervision = read(None, remedies(wide(ABC | {"c": bands}), "'c' has only ranges")[0])
+    supervision = read(None, remedies(wide(ABC | {"c": bands}), "'c' may be codes")[0])
     assert_shares(supervision, tolerance=0.03)
     assert supervision.sets.noise.any()
 

@@ -32,15 +32,15 @@ def test_a_saved_model_reads_files_as_it_was_told_to(tmp_path, monkeypatch):
     loaded = MCMUClassifier.load("model")
     with pytest.warns(UserWarning, match="10 of the 610 rows"):
         assert loaded.score("rows.csv", key) == pytest.approx(loaded.score(ROWS, key))
-    flags = ["--model_dir=model", "--data=rows.csv", "--set_column=town,ward", "--encoding=cp1252"]
-    for more in ([], ["--priors=results.csv"]):
-        with pytest.warns(UserWarning, match="from their features alone"):
-            predict.predict(*parse("", flags + more, [predict.Request]))
-        p = pd.read_csv("predictions.csv").iloc[:, 1:].to_numpy()
-        np.testing.assert_allclose(p[:10], loaded.predict_proba(ROWS[:10]), atol=1e-5)
-        np.testing.assert_allclose(
-            p[10:][SETS == 0].sum(axis=0), np.bincount(LABELS[SETS == 0]), atol=0.5
-        )
+        by_trained_sets = loaded.predict_proba("rows.csv", set_ids=key)
+    flags = ["--model_dir=model", "--data=rows.csv", "--priors=results.csv"]
+    flags += ["--set_column=town,ward", "--encoding=cp1252"]
+    with pytest.warns(UserWarning, match="from their features alone"):
+        predict.predict(*parse("", flags, [predict.Request]))
+    plain, counts = loaded.predict_proba(STRAYS)[:10], np.bincount(LABELS[SETS == 0])
+    for p in (by_trained_sets, pd.read_csv("predictions.csv").iloc[:, 1:].to_numpy()):
+        np.testing.assert_allclose(p[:10], plain, atol=1e-5)
+        np.testing.assert_allclose(p[10:][SETS == 0].sum(axis=0), counts, atol=0.5)
 
 
 def test_skipped_rows_leave_every_vector_and_the_key_is_no_feature():

@@ -13,7 +13,7 @@ from mcmu_tf.io.tables.reading import header_key
 from mcmu_tf.io.totals.headers import PERCENT_NAME, SIZE_NAME, TOTAL_NAME
 from mcmu_tf.supervision.totals import Totals, UnusableSetsError, adds_up
 
-ONLY_RANGES = "has only ranges or marks, which may as well be codes"
+ONLY_RANGES = "may be codes, having only ranges or marks"
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,8 @@ class Grid:
 
     def is_sizelike(self, name: str) -> bool:
         """Whether it is named like a total, or like the number of a set's members."""
-        if name in ("N", "n") and any(re.fullmatch("[A-MO-Zy]", other) for other in self.names):
-            return False  # as in Y and N
+        if name in ("N", "n") and any(re.fullmatch("[YyJOSP]", other) for other in self.names):
+            return False  # it means no beside yes, ja, oui or sí, and negative beside positive
         return any(self.is_called(name, pattern) for pattern in (TOTAL, TOTAL_NAME, SIZE_NAME))
 
     def empty_in(self, sets: np.ndarray | slice) -> list[str]:

@@ -7,7 +7,14 @@ import numpy as np
 from mcmu_tf.errors import quoted
 from mcmu_tf.io.names import TOTAL, look_up
 from mcmu_tf.io.totals.grid import ONLY_RANGES, Grid, TotalsRequest
-from mcmu_tf.io.totals.headers import ERROR_NAME, MEASURE_NAME, PERCENT_NAME, SIZE_NAME, TOTAL_NAME
+from mcmu_tf.io.totals.headers import (
+    BOUND_SUFFIX,
+    ERROR_NAME,
+    MEASURE_NAME,
+    PERCENT_NAME,
+    SIZE_NAME,
+    TOTAL_NAME,
+)
 from mcmu_tf.io.totals.sums import Sums
 
 
@@ -51,15 +58,18 @@ class Guess:
         grid, column = self._grid, self._sums.columns[name]
         if name in grid.doubts:
             return grid.doubts[name]
-        if grid.is_called(name, ERROR_NAME) or re.search(MEASURE_NAME, name):
-            return "is named like a measure of the set"
+        stem = re.sub(BOUND_SUFFIX, "", name)
+        is_bound = stem != name and {stem, f"{stem}_est", f"{stem}_estimate"} & {*grid.names}
+        if is_bound or grid.is_called(name, ERROR_NAME) or re.search(MEASURE_NAME, name):
+            return "may not be a class, judging by the name"
         if self._request.rows_have(name):
-            return "is a column of the rows too"
+            return "may describe the set, being in the rows too"
         if np.sum(column < 0) > 1 and not self._request.noise:
-            return "has negative values"
+            return "cannot be a class, having negative values"
         is_steady = column.min() >= 1 and np.ptp(column) <= column.min() / 100
+        is_steady &= not grid.variances[:, grid.names.index(name)].any()  # such as <5 in every set
         if len(column) > 3 and (is_steady or (np.diff(column) == 1).all()):
-            return "is nearly the same in every set, or numbers the sets"
+            return "may be a code, being nearly constant or numbering the sets"
         return ""
 
     def _remove_totals(self) -> dict[str, list[str]]:

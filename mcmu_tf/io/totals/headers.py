@@ -4,11 +4,14 @@ _WORD = r"(^|[\W_])({})($|[\W_\d])"
 
 CLASS_NAME = r"(?i)^(class|label|category|candidate|choice|variable)([ _]?(id|name))?$"
 VALUE_NAME = r"(?i)value|count|votes|estimate|observation"
-CONTEST_NAME = "(?i)" + _WORD.format("office|contest|question|election|table|topic|year")
+CONTEST_NAME = "(?i)" + _WORD.format(
+    "office|contest|race|question|election|table|topic|year|measure|unit|statistic|mode"
+)
 YEAR_NAME = r"(?i)(^|[ _])(year|date|time|period)$"
 CODE_NAME = r"(?i)(^|[ _])(code|fips|geoid\d*)$"
 PERCENT_NAME = r"(?i)%|percent|pct"
 ERROR_NAME = "(?i)" + _WORD.format("margins?.of.error|moe|standard.error|std[ _.]*err(or)?")
+BOUND_SUFFIX = r"(?i)[\W_]+(lower|upper|low|high|min|max|[lu]cl|[lu]b)([\W_].*)?$"
 TOTAL_NAME = r"(?i)^(overall|all)($|[ _:])|: all\b|(^|[ _.:])(sub)?total($|[\W_])|!!total:?$"
 SIZE_NAME = "(?i)^(n|size|count|base)$|" + _WORD.format(
     "population|pop|c?vap|turnout|registered|registration|ballots|electorate|electors|eligible"
@@ -16,5 +19,5 @@ SIZE_NAME = "(?i)^(n|size|count|base)$|" + _WORD.format(
 )
 MEASURE_NAME = "(?i)^(state|county|district|ward|precinct|tract|zip|region|area)$|" + _WORD.format(
     "median|mean|avg|density|rate|ratio|lat|lon|latitude|longitude|diff|difference|margin|lead"
-    "|majority|swing|change|rank|index|se|cv|ci|error|km2|hectares"
+    "|majority|swing|change|rank|index|se|cv|ci|error|km2|sq|hectares|aland|awater|of.which"
 )

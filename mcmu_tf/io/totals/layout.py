@@ -53,7 +53,9 @@ class Layout:
         if len(texts) and texts.str.contains(r"^(19|20)\d\d($|[-/Q ])").all():
             return not (is_constant or re.search(YEAR_NAME, header))
         if not cells.is_plain.any():
-            return not cells.fault or texts.str.contains(HIDDEN).any()
+            # Codes such as 1A and 1B are not numbers with footnotes.
+            are_codes = texts.str.extract(r"^\d+([A-Za-z]+)$").drop_nulls().n_unique() > 1
+            return not (cells.fault or are_codes) or texts.str.contains(HIDDEN).any()
         if not self.is_named_as_code(header):
             return True
         lengths = texts.str.len_chars().unique()
@@ -84,7 +86,15 @@ class Layout:
             if num_pairs > names.n_unique() and (is_key or not self.holds_values(header)):
                 rank = not self.may_split(header), not is_key, self.holds_values(header)
                 candidates.append((*rank, -num_pairs, texts.n_unique(), header))
-        remedy = self.split_remedy(min(candidates)[-1], rows) if candidates else "Keep one of each."
+        remedy = "Keep one of each."
+        if candidates:
+            header = min(candidates)[-1]
+            remedy = self.split_remedy(header, rows)
+            if "class" in noun and not (self.may_split(header) or self.request.schema.classes):
+                values = (
+                    self.table.text(header).filter(rows).drop_nulls().unique(maintain_order=True)
+                )
+                remedy += f" If it holds the classes, add {as_flag('classes', values)}."
         raise InputError(
             f"{self.table.source} has a duplicate {noun}: {quoted(repeated, 3)}. {remedy}"
         )
@@ -98,8 +108,8 @@ class Layout:
         values = sorted(counts, key=lambda text: (not re.search(TOTAL_NAME, text), -counts[text]))
         return (
             f"Column {header!r} holds {quoted(values)}. Choose one, as in "
-            f"{self.request.schema.where_flag(header, values[0])}, unless the column is part of "
-            "a set's name: then the rows need it too, and --set_column must list it."
+            f"{self.request.schema.where_flag(header, values[0])}, or add them up in the file. If "
+            "it is part of a set's name, the rows need it too, and --set_column must list it."
         )
 
 

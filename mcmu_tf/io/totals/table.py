@@ -25,6 +25,7 @@ from mcmu_tf.supervision.totals import Totals, UnusableSetsError
 PriorsSource: TypeAlias = str | os.PathLike | pd.DataFrame | pl.DataFrame | Table | Mapping
 
 _INDEX = "(index)"
+_MOST_COMPARED = 200  # sets, in looking for their column
 
 
 def read_priors(
@@ -99,10 +100,11 @@ def _find_set_column(table: Table, wanted: list[str], name: str) -> str:
     """The column of that name, or else the one that holds most of the rows' sets."""
     if name and table.matches(name):
         return table.find(name)
+    some = wanted[:: 1 + len(wanted) // _MOST_COMPARED]
 
     def fitness(header: str) -> tuple[int, bool, bool]:
         texts = table.text(header).drop_nulls().unique()
-        found = len(look_up(wanted, texts.to_list()))
+        found = len(look_up(some, texts.to_list()))
         # A column that numbers the sets beats a default index. In two rows, 0 and 1 are shares.
         beats_index = _INDEX in table.frame and header != _INDEX and len(table) > 2
         are_keys = len(texts) == len(table) and texts.str.contains(r"^\d+$").all()

@@ -42,10 +42,12 @@ def read_wide(layout: Layout, labels: dict[str, str]) -> Grid:
 def _doubt(layout: Layout, header: str) -> str:
     texts, cells = layout.table.text(header), layout.cells[header]
     if header.startswith(UNNAMED):
-        return "is a column of numbers with no header"
+        return "needs a header to be a class"
     if layout.is_named_as_code(header) or texts.str.contains(r"^0\d+$").any():
         return "could be a class or a code for the set"
     if cells.is_plain.any():
         is_unread = np.isinf(cells.values) & ~cells.is_plain
-        return "holds mostly words" if is_unread[layout.sizes > 0].mean() > 0.5 else ""
+        return (
+            "may be names, holding mostly words" if is_unread[layout.sizes > 0].mean() > 0.5 else ""
+        )
     return "" if texts.str.contains(rf"{HIDDEN}|\d [a-z]|%").any() else ONLY_RANGES
