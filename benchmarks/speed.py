@@ -47,7 +47,7 @@ def ours(model: str, batch_size: int, method: str, num_sets: int) -> Callable[[]
     plain = {"schedule": "constant", "augment": "none", "dropout": 0, "warmup_epochs": 0}
     settings = Options(method=method, model=model, batch_size=batch_size, **plain)
     x, sets, theta = synthetic_sets(model, num_sets)
-    problem, _ = read_problem(UserData(x, sets, theta, labels=sets % CLASSES), settings)
+    problem, *_ = read_problem(UserData(x, sets, theta, labels=sets % CLASSES), settings)
     trainer = Trainer(problem, candidates(problem, settings, Shift())[0], len(x), 0, Cluster())
     run = trainer.start(np.arange(len(x), dtype=np.int32), seed=0)
     return lambda: trainer.train(run, len(run.losses) + 1)

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import keras
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -18,7 +19,7 @@ from mcmu_tf.errors import InputError
 from mcmu_tf.export import archive, saved_model, versions
 from mcmu_tf.io.schema import Schema
 from mcmu_tf.io.totals.forms import describe_unmatched, match_sets
-from mcmu_tf.options import Options, values_of
+from mcmu_tf.options import EstimateOptions, Options, values_of
 from mcmu_tf.report.page import render
 from mcmu_tf.selection.scores import Scorer
 from mcmu_tf.selection.trial import TrialContext
@@ -27,6 +28,7 @@ from mcmu_tf.training.checkpoints import Checkpoints, discard
 from mcmu_tf.training.cluster import find_cluster
 from mcmu_tf.training.monitor import Monitor
 from mcmu_tf.workflow.datasets import without_dataset
+from mcmu_tf.workflow.estimate import Question, estimate
 from mcmu_tf.workflow.fit import fit
 from mcmu_tf.workflow.prepare import Prepared, prepare
 from mcmu_tf.workflow.user_data import UserData
@@ -239,6 +241,39 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
         best = self.predict_proba(x, **adjustments).argmax(axis=1)
         return self.classes_[best]
 
+    def estimate(
+        self,
+        x: Any,
+        set_ids: Any = None,
+        *,
+        by: Any,
+        sample_weight: Any = None,
+        priors: Any = None,
+        versus: Any = None,
+        bands: int = EstimateOptions.bands,
+    ) -> pd.DataFrame:
+        """What share of each subgroup of the rows is in each class, and how sure that is.
+
+        Args:
+            set_ids, sample_weight: as in `fit`. By default, the columns that `fit` was given.
+            by: the subgroups: a column's name, a list of names, or a vector or a DataFrame of
+                each row's values. Add the set's column to get shares within each set.
+            priors: the sets' totals, if they are not the ones given to `fit`.
+            versus: the value of the last `by` column to compare with; by default the commonest.
+            bands: how many bands to put a column of many numbers in; 0 keeps every value.
+
+        Returns:
+            A line for each subgroup and class. Shares are fractions. After the `by` columns and
+            `class`, it has the `share`, with `low` and `high` for its 90% interval; `least` and
+            `most`, the bounds that the totals impose; the `set_share`, if everyone had their
+            set's mix; the subgroup's `size`; a `finding`, in words; and the `difference` from the
+            subgroup `versus`, with `difference_low` and `difference_high` for its 90% interval.
+        """
+        check_is_fitted(self)
+        x, set_ids = without_dataset(x, set_ids)
+        question = Question(x, by, set_ids, sample_weight, priors, versus, bands, self.weight_kind)
+        return estimate(self._fitted, question, self._schema).to_pandas()
+
     def score(self, x: Any, set_ids: Any = None, sample_weight: Any = None) -> float:
         """A score that needs no labels: the gain in nats over a blind guess. Higher is better.
 
@@ -302,7 +337,7 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
 
     def export_into(self, folder: Path) -> None:
         """Writes a version's files: the SavedModel, `model.keras`, the metrics and the report."""
-        saved_model.write_saved_model(self.model_, self.priors_.class_names, folder)
+        saved_model.write_saved_model(self._fitted, folder)
         saved_model.write_metrics(self.metrics_, folder)
         self.save(folder / archive.FILE_NAME)
         if hasattr(self, "_facts"):

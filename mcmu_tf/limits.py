@@ -23,6 +23,7 @@ CLASSES = Limit(2_000, "classes", "Merge rare classes, or check that sets are ro
 SETS = Limit(2_000_000, "sets", "Merge sets, or check that the set column is not a row id.")
 WEIGHTS = Limit(2**31 - 1, "weights (rows × classes)", "Train on a random part of the rows.")
 PRIORS = Limit(10**8, "priors (sets × classes)", "Merge sets or classes.")
+SUBGROUPS = Limit(10**6, "subgroups", "Group by fewer columns, and by none that is a row id.")
 COLUMNS = Limit(5_000, "columns", "Remove some, or pass the numbers as an array.")
 VALUES = Limit(2**22, "values an example", "Shrink the examples: images to 1,024 pixels a side.")
 

@@ -170,6 +170,18 @@ class Options(ReadingOptions, InputOptions, SelectionOptions, TrainingOptions):
         return group(**values_of(self, group))
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EstimateOptions:
+    """How to divide the rows into subgroups, and compare them."""
+
+    bands: int = option(
+        4, "Put a column of many numbers in this many bands; 0 keeps every value.", int, below=1001
+    )
+    versus: str | None = option(
+        None, "The value of the last --by column to compare with; by default the commonest."
+    )
+
+
 def values_of(holder: Any, group: type) -> dict[str, Any]:
     """The attributes of `holder` that are fields of the dataclass `group`."""
     return {field.name: getattr(holder, field.name) for field in dataclasses.fields(group)}

@@ -39,8 +39,7 @@ def predict(request: Request) -> None:
 
     if not (request.model_dir and request.data):
         raise InputError("Give both --model_dir and --data.")
-    model_folder = archive.find(request.model_dir).parent
-    version = model_folder if (model_folder / "saved_model.pb").exists() else None
+    version = archive.version_of(request.model_dir)
     refuse_overlap("--output", request.output, [request.data, request.priors, version])
     rows = write_table(_predictions(request), request.output)
     print(f"Wrote {rows:,} predictions to {request.output}")

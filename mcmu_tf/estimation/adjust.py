@@ -38,30 +38,37 @@ class Adjuster:
         shares = as_shares(class_prior, self.trained.class_names, "the class prior")
         return self._by_bayes_rule(shares)
 
+    @property
+    def of_trained_sets(self) -> np.ndarray:
+        return self.offsets.of_sets if self.offsets else self.trained.log_ratio
+
     def for_trained_sets(self, sets: pl.Series, source: str) -> np.ndarray:
         """n×k offsets. A row's depend on its set alone."""
         set_ids = match_sets(sets, self.trained.set_names, source, self.schema)
-        of_sets = self.offsets.of_sets if self.offsets else self.trained.log_ratio
-        return _by_row(of_sets, sets, set_ids, source)
+        return _by_row(self.of_trained_sets, sets, set_ids, source)
 
     def for_given_sets(
         self, logits: np.ndarray, sets: pl.Series, weights: Any, priors: Any, source: str
     ) -> np.ndarray:
         """n×k offsets, fitted to all these rows together."""
         totals, set_ids = self.read(priors, sets, source)
-        theta, names = totals.theta, totals.set_names
-        if self.offsets is None:
-            return _by_row(self._by_bayes_rule(theta), sets, set_ids, source)
-        known = look_up(names, self.trained.set_names)
-        trained_as = np.array([known.get(name, -1) for name in names])
-        is_same = np.isclose(theta, self.trained.theta[trained_as], atol=1e-6).all(axis=1)
-        trained_as[~is_same] = -1
         rows = set_ids >= 0
         weights = None if weights is None else weights[rows]
-        of_sets = self.offsets.for_given_sets(
-            logits[rows], set_ids[rows], weights, totals, trained_as
+        return _by_row(
+            self.fit(logits[rows], set_ids[rows], weights, totals), sets, set_ids, source
         )
-        return _by_row(of_sets, sets, set_ids, source)
+
+    def fit(
+        self, logits: np.ndarray, set_ids: np.ndarray, weights: Any, totals: Totals
+    ) -> np.ndarray:
+        """The offsets of each set of `totals`."""
+        if self.offsets is None:
+            return self._by_bayes_rule(totals.theta)
+        known = look_up(totals.set_names, self.trained.set_names)
+        trained_as = np.array([known.get(name, -1) for name in totals.set_names])
+        is_same = np.isclose(totals.theta, self.trained.theta[trained_as], atol=1e-6).all(axis=1)
+        trained_as[~is_same] = -1
+        return self.offsets.for_given_sets(logits, set_ids, weights, totals, trained_as)
 
     def read(self, priors: Any, sets: pl.Series, source: str) -> tuple[Totals, np.ndarray]:
         """Totals with the classes in the model's order, and each row's set, or −1 if skipped."""

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,10 +18,12 @@ from mcmu_tf.encoders.registry import restore_encoder
 from mcmu_tf.errors import InputError, UnreliableModelWarning
 from mcmu_tf.estimation.adjust import Adjuster
 from mcmu_tf.estimation.offsets import SetOffsets
+from mcmu_tf.estimation.trained_sets import TrainedSets
 from mcmu_tf.io.examples import Examples, load, load_chunks, load_tagged_chunks
 from mcmu_tf.io.schema import Schema
 from mcmu_tf.io.weights import read_weights, some_positive
 from mcmu_tf.networks.head import HEAD, Predictor, predictor_of
+from mcmu_tf.storage.compact import CompactExamples
 from mcmu_tf.supervision.priors import Priors
 
 
@@ -34,13 +36,17 @@ class ScoredRows(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class FittedModel:
-    """`model` goes from raw inputs to probabilities. Format 1 has no `offsets` or `profile`."""
+    """`model` goes from raw inputs to probabilities.
+
+    Format 1 has no `offsets` or `profile`, and formats 1 and 2 have no `sets`.
+    """
 
     model: keras.Model
     priors: Priors
     metrics: dict[str, Any]
     offsets: SetOffsets | None
     profile: Profile | None
+    sets: TrainedSets | None = None
 
     @property
     def is_unreliable(self) -> bool:
@@ -52,14 +58,20 @@ class FittedModel:
             warnings.warn(text, UnreliableModelWarning, stacklevel=3)
 
     def read_all(
-        self, x: Any, set_ids: Any, sample_weight: Any, encoding: str = Schema.encoding
+        self,
+        x: Any,
+        set_ids: Any,
+        sample_weight: Any,
+        encoding: str = Schema.encoding,
+        look: Callable[[Examples, CompactExamples], None] = lambda chunk, compact: None,
     ) -> ScoredRows:
+        """`look` is shown each chunk of `x` as it goes by."""
         is_named = isinstance(sample_weight, str)  # a vector cannot be matched to a chunk
         whole = x if is_named or sample_weight is None else load(x, encoding)
         chunks = load_tagged_chunks(whole, set_ids, "set", encoding)
         parts = [
             (logits, sets, None if sample_weight is None else read_weights(chunk, sample_weight))
-            for chunk, sets, logits in self._chunk_logits(chunks)
+            for chunk, sets, logits in self._chunk_logits(chunks, look)
         ]
         logits, sets, weights = zip(*parts, strict=True)
         source = str(x) if isinstance(x, str | os.PathLike) else "the rows"
@@ -97,6 +109,22 @@ class FittedModel:
                 yield chunk, p[: len(chunk)]
                 p = p[len(chunk) :]
 
+    @property
+    def set_offsets(self) -> np.ndarray:
+        """m×k; what to add to the logits of each trained set's rows."""
+        return Adjuster(self.priors, self.offsets).of_trained_sets
+
+    @property
+    def features(self) -> keras.Layer:
+        """From compact examples to what the networks see."""
+        return self.model.get_layer(HEAD).layers[1]
+
+    @property
+    def fitted_columns(self) -> list[str]:
+        """The columns whose effects were fitted to the totals, and so leave nothing in them."""
+        columns = getattr(self.model.get_layer(ENCODER_LAYER), "columns", ())
+        return [column.name for column in columns] if self.metrics["method"] == "counts" else []
+
     @cached_property
     def predictor(self) -> Predictor:
         return predictor_of(self.model.get_layer(HEAD))
@@ -111,13 +139,16 @@ class FittedModel:
         return restore_encoder(self.model.get_layer(ENCODER_LAYER), compact, self.profile)
 
     def _chunk_logits(
-        self, chunks: Iterable[tuple[Examples, Any]]
+        self,
+        chunks: Iterable[tuple[Examples, Any]],
+        look: Callable[[Examples, CompactExamples], None] = lambda chunk, compact: None,
     ) -> Iterator[tuple[Examples, Any, np.ndarray]]:
         """Adds the logits to each (examples, sets). Warns at the end if the rows were unusual."""
         tallies = []
         for chunk, sets in chunks:
             x, tally = self._encoder.encode(chunk)
             tallies.append(tally)
+            look(chunk, x)
             yield chunk, sets, self.predictor(x)
         warn_of_departures(self.profile, tallies, chunk.source)
 

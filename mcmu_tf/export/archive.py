@@ -14,16 +14,18 @@ from mcmu_tf.encoders.profile import Profile
 from mcmu_tf.errors import InputError, cause_of
 from mcmu_tf.estimation.fitted import FittedModel
 from mcmu_tf.estimation.offsets import SetOffsets
+from mcmu_tf.estimation.trained_sets import SetNaming, TrainedSets
 from mcmu_tf.export.versions import latest_version
 from mcmu_tf.io.atomic import replacing
 from mcmu_tf.startup import start_tensorflow_quietly
 from mcmu_tf.supervision.priors import Priors
 
 FILE_NAME = "model.keras"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _ENTRY = "mcmu_tf.json"
 _OFFSETS = "mcmu_tf_offsets.npz"
+_SETS = "mcmu_tf_sets.npz"
 
 
 def save(fitted: FittedModel, settings: dict[str, Any], path: str | os.PathLike[str]) -> None:
@@ -36,6 +38,7 @@ def save(fitted: FittedModel, settings: dict[str, Any], path: str | os.PathLike[
         "settings": {name: v for name, v in settings.items() if not isinstance(v, keras.Model)},
         "metrics": fitted.metrics,
         "profile": fitted.profile and fitted.profile.to_config(),
+        "naming": fitted.sets and vars(fitted.sets.naming),
     }
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -44,8 +47,9 @@ def save(fitted: FittedModel, settings: dict[str, Any], path: str | os.PathLike[
             with zipfile.ZipFile(draft, "a") as file:
                 file.writestr(_ENTRY, json.dumps(entry, default=lambda v: np.asarray(v).tolist()))
                 if fitted.offsets:
-                    with file.open(_OFFSETS, "w", force_zip64=True) as arrays:
-                        np.savez(arrays, **vars(fitted.offsets))
+                    _write_arrays(file, _OFFSETS, **vars(fitted.offsets))
+                if sets := fitted.sets:
+                    _write_arrays(file, _SETS, weights=sets.weights, errors=sets.errors)
     except OSError as error:
         raise InputError(f"Cannot write {target}: {error.strerror or error}.") from None
 
@@ -57,14 +61,15 @@ def load(path: str | os.PathLike[str]) -> tuple[FittedModel, dict[str, Any]]:
     try:
         with zipfile.ZipFile(file) as contents:
             entry = json.loads(contents.read(_ENTRY))
-            offsets = _read_offsets(contents) if _OFFSETS in contents.namelist() else None
+            of_offsets, of_sets = (_read_arrays(contents, name) for name in (_OFFSETS, _SETS))
         if (version := entry["format_version"]) > FORMAT_VERSION:
             raise InputError(f"it has format {version}, and needs a newer mcmu_tf")
         model = keras.models.load_model(file.absolute(), compile=False, safe_mode=True)
         profile = Profile.from_config(entry["profile"]) if entry.get("profile") else None
-        fitted = FittedModel(
-            model, Priors(**entry["priors"], check_rank=False), entry["metrics"], offsets, profile
-        )
+        offsets = SetOffsets(**of_offsets) if of_offsets else None
+        sets = TrainedSets(SetNaming(**entry["naming"]), **of_sets) if of_sets else None
+        priors = Priors(**entry["priors"], check_rank=False)
+        fitted = FittedModel(model, priors, entry["metrics"], offsets, profile, sets)
         return fitted, entry["settings"]
     except (OSError, KeyError, ValueError, TypeError, zipfile.BadZipFile) as error:
         cause = cause_of(error)
@@ -74,9 +79,17 @@ def load(path: str | os.PathLike[str]) -> tuple[FittedModel, dict[str, Any]]:
         ) from None
 
 
-def _read_offsets(contents: zipfile.ZipFile) -> SetOffsets:
-    arrays = np.load(io.BytesIO(contents.read(_OFFSETS)), allow_pickle=False)
-    return SetOffsets(**{name: array[()] for name, array in arrays.items()})
+def _write_arrays(contents: zipfile.ZipFile, name: str, **arrays: Any) -> None:
+    with contents.open(name, "w", force_zip64=True) as file:
+        np.savez(file, **arrays)
+
+
+def _read_arrays(contents: zipfile.ZipFile, name: str) -> dict[str, Any]:
+    """Empty, for an entry that an earlier format lacks."""
+    if name not in contents.namelist():
+        return {}
+    arrays = np.load(io.BytesIO(contents.read(name)), allow_pickle=False)
+    return {key: array[()] for key, array in arrays.items()}
 
 
 def find(path: str | os.PathLike[str]) -> Path:
@@ -88,3 +101,9 @@ def find(path: str | os.PathLike[str]) -> Path:
     if not path.is_file():
         raise InputError(f"There is no model at {path}. Give the output folder of a finished run.")
     return path
+
+
+def version_of(path: str | os.PathLike[str]) -> Path | None:
+    """The exported folder that holds the model, if it is in one."""
+    folder = find(path).parent
+    return folder if (folder / "saved_model.pb").exists() else None

@@ -1,12 +1,13 @@
 """Writes a SavedModel for TF Serving: a plain graph from raw inputs to named outputs."""
 
 import copy
+import itertools
 import json
 import keyword
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
@@ -15,33 +16,67 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from mcmu_tf.encoders.base import ENCODER_LAYER
 from mcmu_tf.encoders.table_layers import TableFields, input_name
 from mcmu_tf.errors import cause_of
+from mcmu_tf.estimation.fitted import FittedModel
+from mcmu_tf.export.set_lookup import SetLookup
+from mcmu_tf.networks.head import HEAD
 
-_SIGNATURE = "serving_default"
+_DEFAULT = "serving_default"
 
 
-def write_saved_model(model: keras.Model, class_names: Sequence[str], folder: Path) -> None:
-    inputs = _named_inputs(model)
-    arguments = _argument_names(list(inputs))
+class _Signature(NamedTuple):
+    inputs: Mapping[str, Any]  # each has a shape and a dtype, under the name that a request uses
+    logits: Callable[..., tf.Tensor]  # of those inputs, in order
 
-    def serve(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:
+
+def write_saved_model(fitted: FittedModel, folder: Path) -> None:
+    signatures, archive = _signatures(fitted), keras.export.ExportArchive()
+    archive.track(fitted.model)
+    for name, (inputs, logits) in signatures.items():
+        arguments = _argument_names(list(inputs))
+        specs = [tf.TensorSpec(t.shape, t.dtype, arguments[key]) for key, t in inputs.items()]
+        archive.add_endpoint(name, _with_outputs(logits, fitted.priors.class_names), specs)
+    try:
+        archive.write_out(str(folder), verbose=False)
+        _restore_input_names(signatures, folder)
+        (folder / "assets.extra").mkdir()
+        with tf.io.TFRecordWriter(str(folder / "assets.extra/tf_serving_warmup_requests")) as file:
+            for name in (_DEFAULT, "with_set"):
+                file.write(_warm_up_request(name, signatures[name].inputs))
+    except tf.errors.OpError as error:
+        raise OSError(cause_of(error)) from None
+
+
+def _signatures(fitted: FittedModel) -> dict[str, _Signature]:
+    model, inputs = fitted.model, _named_inputs(fitted.model)
+
+    @tf.function(autograph=False)  # so that it is traced once for all the signatures
+    def logits(*tensors: tf.Tensor) -> tf.Tensor:
         by_name = {spec.name: t for spec, t in zip(inputs.values(), tensors, strict=True)}
-        probabilities = model(by_name if isinstance(model.input, dict) else tensors[0])
+        raw = by_name if isinstance(model.input, dict) else tensors[0]
+        return model.get_layer(HEAD)(model.get_layer(ENCODER_LAYER)(raw))
+
+    places = {name: index for index, name in enumerate(fitted.priors.set_names)}
+    other_names = fitted.sets.naming.other_names if fitted.sets else {}
+    offsets_of = SetLookup(other_names | places, fitted.set_offsets)
+    key = next(name for n in itertools.count() if (name := "set" + n * "_") not in inputs)
+    return {
+        _DEFAULT: _Signature(inputs, logits),
+        "with_set": _Signature(
+            {**inputs, key: tf.TensorSpec([None], tf.string)},
+            lambda *tensors: logits(*tensors[:-1]) + offsets_of(tensors[-1]),
+        ),
+    }
+
+
+def _with_outputs(logits: Callable[..., tf.Tensor], class_names: Sequence[str]) -> Callable:
+    @tf.autograph.experimental.do_not_convert
+    def serve(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:
+        probabilities = tf.nn.softmax(logits(*tensors))
         class_id = tf.argmax(probabilities, axis=1)
         class_name = tf.gather(tf.constant(class_names), class_id)
         return {"probabilities": probabilities, "class_id": class_id, "class_name": class_name}
 
-    archive = keras.export.ExportArchive()
-    archive.track(model)
-    specs = [tf.TensorSpec(t.shape, t.dtype, arguments[name]) for name, t in inputs.items()]
-    archive.add_endpoint(_SIGNATURE, tf.autograph.experimental.do_not_convert(serve), specs)
-    try:
-        archive.write_out(str(folder), verbose=False)
-        _restore_input_names(arguments, folder)
-        (folder / "assets.extra").mkdir()
-        with tf.io.TFRecordWriter(str(folder / "assets.extra/tf_serving_warmup_requests")) as file:
-            file.write(_warm_up_request(inputs))
-    except tf.errors.OpError as error:
-        raise OSError(cause_of(error)) from None
+    return serve
 
 
 def write_metrics(metrics: Mapping[str, Any], folder: Path) -> None:
@@ -69,27 +104,29 @@ def _argument_names(names: list[str]) -> dict[str, str]:
     return arguments
 
 
-def _restore_input_names(arguments: Mapping[str, str], folder: Path) -> None:
-    """Serving goes by the signature's keys, which may be any text: the columns' own names."""
-    if all(name == argument for name, argument in arguments.items()):
+def _restore_input_names(signatures: Mapping[str, _Signature], folder: Path) -> None:
+    """Serving goes by a signature's keys, which may be any text: the columns' own names."""
+    renamed = {name: _argument_names(list(each.inputs)) for name, each in signatures.items()}
+    if all(list(arguments) == list(arguments.values()) for arguments in renamed.values()):
         return
     path = folder / "saved_model.pb"
     saved = SavedModel.FromString(path.read_bytes())
-    inputs = saved.meta_graphs[0].signature_def[_SIGNATURE].inputs
-    tensors = {name: copy.deepcopy(inputs[argument]) for name, argument in arguments.items()}
-    inputs.clear()
-    for name, tensor in tensors.items():
-        inputs[name].CopyFrom(tensor)
+    for signature, arguments in renamed.items():
+        inputs = saved.meta_graphs[0].signature_def[signature].inputs
+        tensors = {name: copy.deepcopy(inputs[argument]) for name, argument in arguments.items()}
+        inputs.clear()
+        for name, tensor in tensors.items():
+            inputs[name].CopyFrom(tensor)
     path.write_bytes(saved.SerializeToString())
     (folder / "fingerprint.pb").unlink(missing_ok=True)  # optional, and no longer true
 
 
-def _warm_up_request(inputs: Mapping[str, keras.KerasTensor]) -> bytes:
+def _warm_up_request(signature: str, inputs: Mapping[str, Any]) -> bytes:
     """A serialised `PredictionLog` of one all-zero example, which gives no user's row away.
 
     It is spelled out here because the package with Serving's messages pins TensorFlow's version.
     """
-    request = _field(1, _field(3, _SIGNATURE.encode()))  # model_spec.signature_name
+    request = _field(1, _field(3, signature.encode()))  # model_spec.signature_name
     for name, spec in inputs.items():
         shape = [1, *(size or 3 for size in spec.shape[1:])]  # 3 suits a side, and the channels
         tensor = tf.make_tensor_proto(tf.zeros(shape, spec.dtype).numpy()).SerializeToString()

@@ -65,7 +65,8 @@ class BinEffects(keras.Layer):
 def bin_indicators(bins: Sequence[Bins], compact: np.ndarray) -> list[np.ndarray]:
     """For each binned field, the n × bins matrix that `BinEffects` does without."""
     values = compact.reshape(len(compact), -1)[:, [each.field for each in bins]].astype(np.float32)
+    ends = (np.array([each.lows, each.highs], np.float32) for each in bins)
     return [
-        _INDICATOR_SIZE * ((np.float32(each.lows) <= field) & (field <= np.float32(each.highs)))
-        for each, field in zip(bins, values.T[..., None], strict=True)
+        _INDICATOR_SIZE * ((lows <= field) & (field <= highs))
+        for (lows, highs), field in zip(ends, values.T[..., None], strict=True)
     ]

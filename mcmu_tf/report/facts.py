@@ -1,9 +1,11 @@
 """Everything that a report shows. It holds summaries only, never a row of the data."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
+import polars as pl
 import scipy.special
 
 from mcmu_tf.diagnostics.evaluation import Evaluation
@@ -35,6 +37,7 @@ class Facts:
         confidence: the share of rows whose top probability is in each twentieth of 0 to 1.
         importance: (feature, mean probability that moves when it is shuffled), largest first.
         evaluation: on labelled test rows, if there were any.
+        estimates: the class shares of subgroups, by each of a table's most important columns.
     """
 
     level: str
@@ -51,6 +54,7 @@ class Facts:
     confidence: np.ndarray
     importance: list[tuple[str, float]]
     evaluation: Evaluation | None
+    estimates: Sequence[pl.DataFrame] = ()
 
     @classmethod
     def gather(

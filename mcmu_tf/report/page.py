@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-import jinja2
 import numpy as np
 
 from mcmu_tf.diagnostics.evaluation import Evaluation
 from mcmu_tf.report.charts import Axis, HeatMap, Plot, points
+from mcmu_tf.report.estimates import Intervals
 from mcmu_tf.report.facts import Facts
+from mcmu_tf.report.templates import TEMPLATES
 from mcmu_tf.selection.trial import Curve
 from mcmu_tf.supervision.priors import Priors
 
@@ -17,23 +18,13 @@ _MOST_PANELS = 6
 _MOST_DOTS = 300  # in a panel
 _MOST_FEATURES = 12
 
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("mcmu_tf.report", "."),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_TEMPLATES.globals["zip"] = zip
-_TEMPLATES.filters["format_as"] = format
-
 
 def render(facts: Facts) -> str:
     """One HTML page that needs no script and no other file."""
     priors, evaluation = facts.priors, facts.evaluation
     chosen_name, chosen = next(iter(facts.curves.items()))
     held_out_sets = np.flatnonzero((facts.held_out_sizes > 0) & (priors.sizes > 0))
-    return _TEMPLATES.get_template("page.html").render(
+    return TEMPLATES.get_template("page.html").render(
         facts=facts,
         num_sets=np.count_nonzero(priors.sizes),
         num_held_out_sets=len(held_out_sets),
@@ -46,6 +37,7 @@ def render(facts: Facts) -> str:
         proportions=_proportions(facts, held_out_sets),
         confidence=_confidence(facts.confidence),
         features=facts.importance[:_MOST_FEATURES],
+        estimates=[Intervals.of(table) for table in facts.estimates],
         confusion=evaluation and _confusion(evaluation.confusion, priors.class_names),
         reliability=evaluation and _reliability(evaluation),
         class_rates=evaluation and _class_rates(evaluation, priors.class_names),

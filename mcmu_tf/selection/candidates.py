@@ -42,8 +42,7 @@ def candidates(
         pairs = [("counts", network) for network in for_counts]
     elif options.method != "auto":
         pairs = [(options.method, network) for network in networks]
-    elif is_cross_table and (shift.is_detected or problem.num_kinds <= problem.priors.num_classes):
-        # The paper's assumption is refuted here, or so few kinds of row could not refute it.
+    elif is_cross_table and not _bears_out_the_paper(problem, shift):
         pairs = [("counts", for_counts[0])]
     elif shift.matters:
         by_sets = "blend" if layout.can_shift or not networks[0].is_built_in else "counts"
@@ -90,6 +89,14 @@ def _is_cross_table(problem: Problem) -> bool:
     layout = problem.encoding.layout
     is_narrow = not layout.is_image and layout.shape[0] <= _MOST_KINDS
     return is_narrow and has_spare_sets(problem.priors) and problem.num_kinds <= layout.shape[0]
+
+
+def _bears_out_the_paper(problem: Problem, shift: Shift) -> bool:
+    """A cross table can always be made to fit its assumption, unless it has more kinds of row than
+    classes. Counts of people by place are not drawn class by class, whatever a test finds.
+    """
+    could_refute = problem.num_kinds > problem.priors.num_classes
+    return could_refute and not (shift.is_detected or problem.supervision.has_counts)
 
 
 def _networks(layout: Layout, options: TrainingOptions) -> list[Network]:

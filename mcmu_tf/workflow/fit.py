@@ -1,5 +1,6 @@
 """Trains on prepared input, and finishes the chosen model."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from mcmu_tf.diagnostics.evaluation import Evaluation
 from mcmu_tf.errors import DivergedError
 from mcmu_tf.estimation.fitted import FittedModel
 from mcmu_tf.estimation.offsets import SetOffsets
+from mcmu_tf.estimation.trained_sets import TrainedSets
 from mcmu_tf.networks.head import assemble, run_once
 from mcmu_tf.options import Options, SelectionOptions, TrainingOptions
 from mcmu_tf.report.facts import Facts
@@ -15,6 +17,7 @@ from mcmu_tf.selection.search import Search, search
 from mcmu_tf.selection.trial import Trial, TrialContext
 from mcmu_tf.training.checkpoints import discard
 from mcmu_tf.workflow.prepare import Prepared
+from mcmu_tf.workflow.report_estimates import estimates_for_report
 
 
 def fit(prepared: Prepared, options: Options, context: TrialContext) -> tuple[FittedModel, Facts]:
@@ -27,7 +30,7 @@ def fit(prepared: Prepared, options: Options, context: TrialContext) -> tuple[Fi
     except DivergedError:
         discard(context.checkpoints.used)  # going on would only diverge again
         raise
-    fitted, evaluation = _finish(prepared, found, options.count_noise), None
+    (fitted, logits), evaluation = _finish(prepared, found, options.count_noise), None
     if test:
         evaluation = Evaluation.of(fitted.predictor(test.x), test.labels, test.weights)
         fitted.metrics.update(evaluation.to_metrics(fitted.priors.class_names))
@@ -37,11 +40,15 @@ def fit(prepared: Prepared, options: Options, context: TrialContext) -> tuple[Fi
         problem, prepared.stated, prepared.notes, diagnosis, found, fitted.predictor, evaluation
     )
     fitted.metrics.update(verdict=facts.level, verdict_text=facts.headline)
-    return fitted, facts
+    columns = [name for name, _ in facts.importance]
+    estimates = estimates_for_report(prepared, fitted, logits, columns)
+    return fitted, dataclasses.replace(facts, estimates=estimates)
 
 
-def _finish(prepared: Prepared, found: Search, count_noise: float) -> FittedModel:
-    """Makes the chosen model agree with the totals: overall, and in each set."""
+def _finish(
+    prepared: Prepared, found: Search, count_noise: float
+) -> tuple[FittedModel, np.ndarray]:
+    """The chosen model, agreeing with the totals overall and in each set; and the rows' logits."""
     problem, stated, chosen = prepared.problem, prepared.stated, found.chosen
     if found.held_out == "nothing":  # the user asked for the network exactly as it was trained
         logits = run_once(chosen.build_head(problem), problem.x)
@@ -50,7 +57,8 @@ def _finish(prepared: Prepared, found: Search, count_noise: float) -> FittedMode
     offsets = SetOffsets.fit(logits, stated, count_noise)
     model = assemble(problem.encoding, chosen.build_head(problem))
     profile = problem.encoding.encoder.profile
-    return FittedModel(model, stated.priors, found.summary(), offsets, profile)
+    sets = TrainedSets.of(prepared.given.naming, stated)
+    return FittedModel(model, stated.priors, found.summary(), offsets, profile, sets), logits
 
 
 def _by_epoch(trials: list[Trial], labels: np.ndarray, final: float) -> dict[str, Any]:

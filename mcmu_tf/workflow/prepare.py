@@ -32,6 +32,7 @@ from mcmu_tf.supervision.weights import are_counts, times_counted
 from mcmu_tf.training.problem import Problem
 from mcmu_tf.workflow.check import check_problem
 from mcmu_tf.workflow.datasets import without_dataset
+from mcmu_tf.workflow.given_rows import GivenRows
 from mcmu_tf.workflow.labelled import as_evidence, read_labelled
 from mcmu_tf.workflow.set_facts import useful_facts
 from mcmu_tf.workflow.user_data import HOLDS_WEIGHTS, UserData
@@ -43,6 +44,7 @@ class Prepared:
 
     problem: Problem
     stated: Supervision
+    given: GivenRows
     diagnosis: Diagnosis
     validation: Labelled | None
     test: Labelled | None
@@ -62,7 +64,7 @@ class Prepared:
 
 def prepare(data: UserData, options: Options) -> Prepared:
     start_tensorflow_quietly()
-    problem, stated = read_problem(data, options)
+    problem, stated, given = read_problem(data, options)
     left_out = problem.encoding.left_out
     columns = data.weight_names or [name for name in left_out if left_out[name] == HOLDS_WEIGHTS]
     validation = as_evidence(
@@ -70,11 +72,12 @@ def prepare(data: UserData, options: Options) -> Prepared:
     )
     test = read_labelled(problem, data.test_data, columns, options.encoding)
     is_drawn = data.sets_are_drawn or options.method == "supervised"
-    return Prepared(problem, stated, check_problem(problem, is_drawn=is_drawn), validation, test)
+    diagnosis = check_problem(problem, is_drawn=is_drawn)
+    return Prepared(problem, stated, given, diagnosis, validation, test)
 
 
-def read_problem(data: UserData, options: Options) -> tuple[Problem, Supervision]:
-    """The problem to train on, and the supervision as the user stated it."""
+def read_problem(data: UserData, options: Options) -> tuple[Problem, Supervision, GivenRows]:
+    """The problem to train on, the supervision as the user stated it, and the rows as given."""
     network = named_network(options.model)
     x, set_ids = without_dataset(data.x, data.set_ids)
     examples, sets = load_tagged(
@@ -114,10 +117,11 @@ def read_problem(data: UserData, options: Options) -> tuple[Problem, Supervision
         problem = Problem(compact, stated, encoding, originals)
     labelled = read_labelled(problem, data.labelled_data, not_keys, options.encoding)
     stated = dataclasses.replace(stated, labelled=as_evidence(labelled, stated.has_counts))
+    given = GivenRows.of(data, examples, sets, stated)
     del examples
     pyarrow.default_memory_pool().release_unused()  # it would keep a table's text for good
     trained = stated if labels is None else stated.with_labels(labels)
-    return dataclasses.replace(problem, supervision=trained), stated
+    return dataclasses.replace(problem, supervision=trained), stated, given
 
 
 def _read_totals(

@@ -47,7 +47,7 @@ def test_skipped_rows_leave_every_vector_and_the_key_is_no_feature():
     weights, halves = np.linspace(1, 2, 610), np.arange(610) % 2
     margin = (halves, np.array([THETA.mean(axis=0)] * 2))
     data = UserData(STRAYS, ["town", "ward"], COUNTED.to_frame(), weights, [margin])
-    problem, stated = read_problem(data, Options(skip_unmatched=True))
+    problem, stated, _ = read_problem(data, Options(skip_unmatched=True))
     assert problem.encoding.left_out == dict.fromkeys(["town", "ward"], "names the set")
     np.testing.assert_array_equal(stated.weights, weights[10:])
     np.testing.assert_array_equal(stated.margins[0].ids, halves[10:])

@@ -77,7 +77,7 @@ def choose_columns(
         if not kept and (reason := _unfit_cells(table.frame[name])):
             reasons[name] = reason
             continue
-        column = _describe(table, name)
+        column = describe_column(table, name)
         values = _parse(table, column)
         column = replace(column, is_optional=name in facts)
         is_chosen = kept or column.is_optional
@@ -130,7 +130,7 @@ def number_fault(cell: str) -> str:
     )
 
 
-def _describe(table: Table, name: str) -> Column:
+def describe_column(table: Table, name: str) -> Column:
     cells = table.cells(name)
     if cells.dtype.is_temporal():
         return Column(name, "date")

@@ -1,0 +1,1 @@
+"""Each subgroup's class shares, with their intervals and bounds. It does not need TensorFlow."""

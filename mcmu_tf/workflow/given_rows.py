@@ -1,0 +1,48 @@
+"""What is kept of the training rows as they were given, once they have been encoded."""
+
+import dataclasses
+from typing import NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from mcmu_tf.estimation.trained_sets import SetNaming
+from mcmu_tf.io.examples import Examples, has_column
+from mcmu_tf.io.names import KEY_SEPARATOR, look_up
+from mcmu_tf.io.tables.cells import as_text
+from mcmu_tf.io.tables.reading import Table
+from mcmu_tf.io.tables.sampled import SampledTable
+from mcmu_tf.supervision.supervision import Supervision
+from mcmu_tf.workflow.user_data import UserData
+
+_MOST_CELLS = 5 * 10**6
+
+
+class GivenRows(NamedTuple):
+    """
+    Attributes:
+        sample: a table's rows `sampled_rows`, whose values the report divides into subgroups.
+    """
+
+    naming: SetNaming
+    sample: Table | None = None
+    sampled_rows: np.ndarray = np.zeros(0, int)
+
+    @classmethod
+    def of(cls, data: UserData, examples: Examples, sets: pl.Series, stated: Supervision) -> Self:
+        names, spellings = stated.totals.set_names, as_text(sets.unique()).drop_nulls()
+        columns = (
+            sets.name.split(KEY_SEPARATOR) if isinstance(data.set_ids, str | list | tuple) else []
+        )
+        naming = SetNaming(
+            columns if all(has_column(examples, column) for column in columns) else [],
+            data.sample_weight if isinstance(data.sample_weight, str) else None,
+            stated.weights is not None,
+            {text: i for text, i in look_up(spellings, names).items() if text != names[i]},
+        )
+        if not isinstance(examples, SampledTable):
+            return cls(naming)
+        frame = examples.sample.frame
+        step = frame.height * frame.width // _MOST_CELLS + 1
+        sample = dataclasses.replace(examples.sample, frame=frame.gather_every(step))
+        return cls(naming, sample, examples.sampled_rows[::step])
