@@ -137,6 +137,7 @@ def _read_totals(
     if data.sample_weight is not None:
         weights = some_positive(read_weights(examples, data.sample_weight), examples.source)
     is_all = not (data.margins or data.labelled_data)
+    request = dataclasses.replace(request, has_margins=bool(data.margins))
     supervision = read_supervision(data.priors, sets, request, weights=weights, is_all=is_all)
     limits.WEIGHTS.check(len(supervision.set_ids) * supervision.priors.num_classes, examples.source)
     return supervision

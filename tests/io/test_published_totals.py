@@ -172,6 +172,10 @@ def test_a_key_of_several_columns(is_long):
     assert_shares(read_supervision(by_pairs, sets))
 
 
+def test_a_table_must_have_every_part_of_the_key():
+    assert remedies(wide(ABC, ward=ROWS.ward), "no priors for set", "--set_column=town,ward") == []
+
+
 def test_a_class_of_ranges_does_not_disappear():
     bands = [f"{n // 50 * 50}-{n // 50 * 50 + 49}" for n in C]
     supervision = read(None, remedies(wide(ABC | {"c": bands}), "'c' may be codes")[0])

@@ -55,6 +55,15 @@ def test_skipped_rows_leave_every_vector_and_the_key_is_no_feature():
     assert len(problem.x) == 600
 
 
+def test_a_margin_alone_may_need_a_filter():
+    margin = RESULTS.groupby(["office", "town", "party"])["count"].sum().reset_index()
+    data = UserData(ROWS, ["town", "ward"], COUNTED.to_frame(), margins=[margin])
+    with pytest.raises(InputError, match="--priors_where=office="):
+        read_problem(data, Options())
+    stated = read_problem(data, Options(priors_where={"office": "Mayor"}))[1]
+    np.testing.assert_allclose(stated.margins[0].totals.counts[0], np.bincount(LABELS[SETS < 2]))
+
+
 def test_arrays_and_images_can_be_skipped(image_files):
     assert len(problem_of(X, SETS, THETA[:3], skip_unmatched=True).x) == 450
     priors = {"007": {"dark": 4, "light": 1}, "NA": {"dark": 1, "light": 4}}

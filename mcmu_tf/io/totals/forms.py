@@ -26,7 +26,7 @@ def read_totals(priors: Any, sets: pl.Series, request: TotalsRequest) -> Totals:
         raise InputError("Pass the sets' class proportions: `fit(x, set_ids, priors)`.")
     if isinstance(priors, PriorsSource):
         return read_priors(priors, sets, request)
-    if (schema.classes or schema.priors_where or schema.value_column) and not request.classes:
+    if (schema.classes or schema.priors_where or schema.value_column) and not request.shares_schema:
         raise InputError(
             "`classes`, `priors_where` and `value_column` choose from a table, which these priors "
             "are not. Leave them out, or pass a DataFrame."

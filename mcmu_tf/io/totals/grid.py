@@ -23,8 +23,8 @@ class TotalsRequest:
     Attributes:
         source: what to call the rows in a message.
         columns: those that the rows have, if known.
-        classes: those of the priors or the model, if this is a further table. It may then lack
-            the columns that `schema` names, since that was written for the priors.
+        classes: those of the priors or the model, if this is a further table.
+        has_margins: whether further tables will be read by the same schema.
     """
 
     source: str = "the rows"
@@ -32,6 +32,12 @@ class TotalsRequest:
     noise: float = 0.0
     columns: Sequence[str] = ()
     classes: Sequence[str] = ()
+    has_margins: bool = False
+
+    @property
+    def shares_schema(self) -> bool:
+        """If so, the table may lack columns that the schema names for another's sake."""
+        return bool(self.classes or self.has_margins)
 
     def rows_have(self, column: str) -> bool:
         return header_key(column) in map(header_key, self.columns)

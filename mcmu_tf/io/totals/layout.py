@@ -55,7 +55,8 @@ class Layout:
         if not cells.is_plain.any():
             # Codes such as 1A and 1B are not numbers with footnotes.
             are_codes = texts.str.extract(r"^\d+([A-Za-z]+)$").drop_nulls().n_unique() > 1
-            return not (cells.fault or are_codes) or texts.str.contains(HIDDEN).any()
+            is_text = cells.fault or (len(texts) and not np.isfinite(cells.values).any())
+            return not (is_text or are_codes) or texts.str.contains(HIDDEN).any()
         if not self.is_named_as_code(header):
             return True
         lengths = texts.str.len_chars().unique()

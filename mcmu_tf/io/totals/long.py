@@ -98,7 +98,7 @@ def _refuse_contests(layout: Layout, labels: pl.Series, is_used: np.ndarray) -> 
 def _find_value_column(layout: Layout, class_header: str, is_used: np.ndarray) -> str:
     table, chosen = layout.table, layout.request.schema.value_column
     found = _value_columns(layout, class_header, is_used)
-    is_spare = layout.request.classes and len(found) == 1 and not table.matches(chosen or "")
+    is_spare = layout.request.shares_schema and len(found) == 1 and not table.matches(chosen or "")
     if chosen and not is_spare:
         return table.find(chosen)
     # Without such a header, the columns may as well be the classes, and the rows parts of a set.

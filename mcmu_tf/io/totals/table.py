@@ -86,9 +86,12 @@ def load_priors_table(priors: PriorsSource, encoding: str) -> Table:
 
 def _find_key(table: Table, wanted: list[str], name: str) -> list[str]:
     """The table's columns for the rows' key `name`, which may join several of their columns."""
-    whole, parts = _find_set_column(table, wanted, name), name.split(KEY_SEPARATOR)
-    if len(parts) == 1 or look_up(wanted, table.text(whole).drop_nulls().unique().to_list()):
-        return [whole]
+    parts = name.split(KEY_SEPARATOR)
+    if len(parts) == 1 or table.matches(name):
+        return [_find_set_column(table, wanted, name)]
+    for header in table.frame.columns if not all(map(table.matches, parts)) else ():
+        if table.text(header).str.contains(KEY_SEPARATOR, literal=True).any():
+            return [header]
     values = zip(*(text.split(KEY_SEPARATOR) for text in wanted), strict=False)
     return [
         _find_set_column(table, [*{*texts}], part)
@@ -135,7 +138,7 @@ def _without_labels(
 
 def _chosen_rows(table: Table, request: TotalsRequest) -> Table:
     for column, value in (request.schema.priors_where or {}).items():
-        if request.classes and not table.matches(str(column)):
+        if request.shares_schema and not table.matches(str(column)):
             continue
         texts = table.text(str(column)).fill_null("")
         values = texts.unique(maintain_order=True).to_list()

@@ -22,7 +22,7 @@ def read_wide(layout: Layout, labels: dict[str, str]) -> Grid:
             "columns set, class and value, with the set named on every row. "
             f"Its columns are {quoted(table.frame.columns)}."
         )
-    if schema.value_column and not layout.request.classes:
+    if schema.value_column and not layout.request.shares_schema:
         raise InputError(
             f"{table.source} has a column for each class, so `value_column` does not apply. "
             f"Leave it out, and choose `classes` among {quoted(names)}."
