@@ -98,6 +98,7 @@ ORDINARY = {
     "ways of voting": long(ABC, mail=EXTRA.ravel(), polls=(COUNTS - EXTRA).ravel(), seat=None),
     "class codes": long(ABC, "kind", kind_no=np.repeat([15, 20, 70], 8), size=np.tile(ALL, 3)),
     "parties": long(ABC, party=np.repeat(["Red", "Red", "Blue"], 8)),
+    "a set typed two ways": long(ABC, area=["01\xa001", *AREAS[1:], *AREAS, *AREAS]),
     "a class called Moe": wide({"Curly": A, "Larry": B, "Moe": C, "Total": ALL}),
     "kinds of household": wide({"A households": A, "B households": B, "C households": C}),
 }

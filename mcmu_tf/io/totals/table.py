@@ -44,7 +44,7 @@ def read_priors(
     key = _find_key(table, list(wanted), sets.name)
     table, labels = _without_labels(table, key, list(wanted))
     table = _chosen_rows(table, request)
-    names = join_key([table.text(header) for header in key])
+    names = _respelled(join_key([table.text(header) for header in key]), list(wanted))
     sizes = _sizes(table, names, wanted, request)
     is_total = names.str.contains(TOTAL) | (names.str.contains(TOTAL_NAME) & pl.Series(sizes == 0))
     headers = [name for name in table.frame.columns if name not in (*key, _INDEX)]
@@ -94,7 +94,7 @@ def _find_key(table: Table, wanted: list[str], name: str) -> list[str]:
             return [header]
     values = zip(*(text.split(KEY_SEPARATOR) for text in wanted), strict=False)
     return [
-        _find_set_column(table, [*{*texts}], part)
+        _find_set_column(table, sorted(set(texts)), part)
         for part, texts in zip(parts, values, strict=False)
     ]
 
@@ -121,18 +121,14 @@ def _without_labels(
     table: Table, key: list[str], wanted: list[str]
 ) -> tuple[Table, dict[str, str]]:
     """A first row that is no set, and has words where the next has numbers, is a second header."""
-    top = pl.DataFrame(
-        [as_text(table.cells(name).head(2)).alias(name) for name in table.frame.columns]
-    )
-    numeric = [
-        cells for cells in top.drop(*key, _INDEX, strict=False) if to_numbers(cells[1:]).count()
-    ]
-    are_words = [not (to_numbers(cells[:1]).count() or is_missing(cells)[0]) for cells in numeric]
-    if 2 * sum(are_words) <= len(numeric) or look_up(
-        join_key([top[name] for name in key])[:1].drop_nulls(), wanted
-    ):
+    top = {name: as_text(table.cells(name).head(2)) for name in table.frame.columns}
+    is_set = look_up(join_key([top[name] for name in key]).head(1).drop_nulls(), wanted)
+    others = [cells for name, cells in top.items() if name not in (*key, _INDEX)]
+    above_numbers = [cells[:1] for cells in others if to_numbers(cells[1:]).count()]
+    num_words = sum(not (to_numbers(cell).count() or is_missing(cell)[0]) for cell in above_numbers)
+    if is_set or 2 * num_words <= len(above_numbers):
         return table, {}
-    labels = {name: label for name, label in top.row(0, named=True).items() if label}
+    labels = {name: cells[0] for name, cells in top.items() if cells[0]}
     return table.where(np.arange(len(table)) > 0), labels
 
 
@@ -149,6 +145,16 @@ def _chosen_rows(table: Table, request: TotalsRequest) -> Table:
             )
         table = table.where(texts.is_in(found).to_numpy())
     return table
+
+
+def _respelled(names: pl.Series, wanted: list[str]) -> pl.Series:
+    """In a long table, a set that is typed another way on one row would lose that row's class."""
+    distinct = names.drop_nulls().unique(maintain_order=True)
+    if len(distinct) == names.count():
+        return names
+    first: dict[int, str] = {}
+    found = look_up(distinct, wanted)
+    return names.replace({text: first.setdefault(index, text) for text, index in found.items()})
 
 
 def _sizes(
