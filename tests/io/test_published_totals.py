@@ -60,7 +60,7 @@ def read(table, *flags):
         table.to_csv("priors.csv", index=False)
     given = ["--data=rows.csv", "--priors=priors.csv", "--set_column=area", *flags]
     job, options = parse("", given, (Job, Options))
-    rows, sets = load_tagged(job.data, job.set_column, "set", options.encoding, sample_tables=True)
+    rows, sets = load_tagged(job.data, job.set_column, "set", options.encoding)
     request = TotalsRequest(rows.source, options.part(Schema), columns=columns_of(rows))
     return read_supervision(job.priors, sets, request)
 

@@ -7,6 +7,7 @@ from conftest import THETA, blobs, problem_of
 
 from mcmu_tf import InputError, MCMUClassifier, predict
 from mcmu_tf.cli.flags import parse
+from mcmu_tf.io.examples import load_tagged, rows_where
 from mcmu_tf.options import Options
 from mcmu_tf.workflow.prepare import read_problem
 from mcmu_tf.workflow.user_data import UserData
@@ -25,7 +26,7 @@ def test_a_saved_model_reads_files_as_it_was_told_to(tmp_path, monkeypatch):
         table.to_csv(f"{name}.csv", index=False, encoding="cp1252")
     key, told = ["town", "ward"], {"priors_where": {"office": "Mayor"}, "value_column": "count"}
     told |= {"encoding": "cp1252", "classes": ["a", "b", "c"], "skip_unmatched": True}
-    classifier = MCMUClassifier(method="ccm", model="linear", folds=0, epochs=2, **told)
+    classifier = MCMUClassifier(method="ccm", model="linear", folds=0, epochs=1, **told)
     with pytest.warns(UserWarning, match="10 of the 610 rows of rows.csv .* left out"):
         classifier.fit("rows.csv", key, "results.csv").save("model")
     assert classifier.priors_.sizes.tolist() == [150] * 4
@@ -66,8 +67,8 @@ def test_a_margin_alone_may_need_a_filter():
 
 def test_arrays_and_images_can_be_skipped(image_files):
     assert len(problem_of(X, SETS, THETA[:3], skip_unmatched=True).x) == 450
-    priors = {"007": {"dark": 4, "light": 1}, "NA": {"dark": 1, "light": 4}}
-    assert len(problem_of(image_files[0], None, priors, skip_unmatched=True).x) == 80
+    images, sets = load_tagged(image_files[0], None, "set")
+    assert set(rows_where(images, (sets != "mixed").to_numpy()).text("set")) == {"007", "NA"}
 
 
 def test_a_matrix_has_nothing_to_choose_from():
