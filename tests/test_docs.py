@@ -62,7 +62,9 @@ def test_links_lead_somewhere():
             assert target.exists(), link
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
-                assert anchor in [re.sub("[`,]", "", h).lower().replace(" ", "-") for h in headings]
+                assert anchor in [
+                    re.sub("[`,']", "", h).lower().replace(" ", "-") for h in headings
+                ]
 
 
 @pytest.mark.filterwarnings("ignore:.*found in sys.modules")
@@ -71,6 +73,7 @@ def test_links_lead_somewhere():
     [
         ("train", "main", "Job"),
         ("predict", "predict", "Request"),
+        ("estimate", "estimate", "Request"),
         ("reproduce", "reproduce", "Plan"),
     ],
 )

@@ -59,3 +59,12 @@ def test_format_2_with_bins_large_codes_and_offsets(kind):
     np.testing.assert_allclose(predict(rows), expected[kind], atol=1e-5)
     by_set = predict(rows, set_ids=[0, 2, 4, 7])
     np.testing.assert_allclose(by_set, expected[f"{kind}_by_set"], atol=1e-5)
+
+
+def test_format_3_remembers_its_columns_and_uncertain_totals():
+    expected = json.loads((FORMATS / "3-expected.json").read_text())
+    found = MCMUClassifier.load(FORMATS / "3-votes.keras").estimate(
+        pd.DataFrame(expected["rows"]), by="party"
+    )
+    for name in ("share", "least", "most", "size"):
+        np.testing.assert_allclose(found[name], expected[name], atol=1e-5)

@@ -29,7 +29,7 @@ class Facts:
         level, headline: the verdict after training; the level is "good", "caution" or "poor".
         findings: the check's sentences.
         reasons: sentences on what was chosen, and why.
-        notes: sentences on the columns and files that were left out.
+        notes: sentences on how the input was read.
         curves: each candidate's learning curve by its name; the first `num_chosen` were chosen.
         held_out: "sets", "rows" (some of each set's) or "nothing".
         predicted: m×k mean held-out probabilities, NaN for a set with no held-out row.

@@ -63,7 +63,8 @@ def estimate_table(
 
 
 def _interval(share: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """It is even in the logit, so a share near 0 has more room above it than below."""
-    reach = _REACH * spread / np.maximum(share * (1 - share), 1e-12)
-    logit = scipy.special.logit(share)
-    return scipy.special.expit(logit - reach), scipy.special.expit(logit + reach)
+    """Wilson's, for a poll that would have this spread. A share near 0 has more room above it."""
+    doubt = (_REACH * spread) ** 2 / np.maximum(share * (1 - share), 1e-12)
+    middle = (share + doubt / 2) / (1 + doubt)
+    reach = np.hypot(_REACH * spread, doubt / 2) / (1 + doubt)
+    return middle - reach, middle + reach

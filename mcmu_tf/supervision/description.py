@@ -16,7 +16,9 @@ def describe_classes(supervision: Supervision) -> list[str]:
     unused = priors.num_sets - np.count_nonzero(priors.sizes)
     return [
         f"Classes, with their shares of the rows: {listed}.",
-        f"Of the {priors.num_sets:,} sets in the priors, {unused:,} have no rows and go unused.",
+        f"Of the {priors.num_sets:,} sets in the priors, {unused:,} have no rows and go unused."
+        if unused
+        else f"All {priors.num_sets:,} sets in the priors have rows, so 0 go unused.",
         *filter(None, [*supervision.totals.notes, supervision.totals.skipped]),
     ]
 

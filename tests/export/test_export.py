@@ -28,8 +28,8 @@ def meta_graph(version):
     return SavedModel.FromString((version / "saved_model.pb").read_bytes()).meta_graphs[0]
 
 
-def served_by_cpp(version, inputs):
-    signature = meta_graph(version).signature_def["serving_default"]
+def served_by_cpp(version, inputs, name="serving_default"):
+    signature = meta_graph(version).signature_def[name]
     assert set(signature.inputs) == set(inputs)
     request, result = version.parent / "request.npz", version.parent / "result.npy"
     np.savez(request, **{signature.inputs[name].name: value for name, value in inputs.items()})
@@ -57,6 +57,20 @@ def test_a_table_model_takes_raw_columns_in_the_cpp_loader(table_classifier, tmp
     rows.loc[1:2, "home"] = ["houseboat", " FLAT"]
     served = served_by_cpp(table_classifier.export(tmp_path), raw_columns(rows))
     np.testing.assert_allclose(served, table_classifier.predict_proba(rows), atol=1e-5)
+
+
+@needs_the_cpp_library
+def test_the_second_signature_takes_a_set(table_classifier, tmp_path):
+    rows = pd.read_csv(EXAMPLES / "rows.csv", dtype={"area": str}).drop(columns="id")[::200]
+    expected = table_classifier.predict_proba(rows, set_ids="area")
+    expected[0] = table_classifier.predict_proba(rows[:1])
+    inputs, version = raw_columns(rows.drop(columns="area")), table_classifier.export(tmp_path)
+    sets = np.array(["", f" {rows.area.iloc[1]}", *rows.area[2:]])
+    served = served_by_cpp(version, inputs | {"set": sets}, "with_set")
+    np.testing.assert_allclose(served, expected, atol=1e-5)
+    loaded = tf.saved_model.load(version)
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"Unknown set.*nowhere"):
+        loaded.signatures["with_set"](**inputs, set=["nowhere"] * len(rows))
 
 
 @needs_the_cpp_library
