@@ -5,15 +5,14 @@ python -m mcmu_tf.reproduce --figure=1
 """
 
 import dataclasses
-import datetime
 import itertools
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mcmu_tf.cli import process
-from mcmu_tf.errors import InputError, UnavailableError, quoted, unwritable_explained
+from mcmu_tf.errors import InputError, quoted, unwritable_explained
 from mcmu_tf.experiments.grid import GRIDS, Cell, Grid, published
 from mcmu_tf.losses.registry import METHODS
 from mcmu_tf.options import option
@@ -21,6 +20,7 @@ from mcmu_tf.options import option
 if TYPE_CHECKING:
     from mcmu_tf.experiments.experiment import Experiment
     from mcmu_tf.experiments.output import Results
+    from mcmu_tf.experiments.protocol import Protocol
 
 _ALL_METHODS = ("auto", *METHODS)
 
@@ -37,6 +37,11 @@ class Plan:
     trials: int | None = option(None, "Trials of a cell; by default, the paper's.", int, least=1)
     shard: str = option("1/1", "Run only this part of the work: 2/3 is the second of three.")
     overrides: str = option("", "Flags of mcmu_tf.main to change the protocol by: '--epochs=20'.")
+    search: bool = option(False, "First search for each cell's best rate and batch size.", bool)
+    batch_sizes: str = option("128,256", "The batch sizes that --search tries.")
+    jobs: int | None = option(
+        None, "Runs to train side by side; by default, one for each core.", int, least=1
+    )
     data_dir: str | None = option(None, "A folder whose NAME.npz files replace downloads.", Path)
     output_dir: str = option("reproduced", "Where the runs' results and the tables go.", Path)
     estimate_only: bool = option(False, "Say how long it would take, and stop.", bool)
@@ -44,7 +49,8 @@ class Plan:
 
 
 def reproduce(plan: Plan) -> None:
-    from mcmu_tf.experiments.experiment import Experiment
+    from mcmu_tf.experiments.protocol import Protocol
+    from mcmu_tf.experiments.running import likely_seconds, train_all
 
     if (plan.table is None) == (plan.figure is None):
         raise InputError("Give either --table or --figure.")
@@ -52,21 +58,26 @@ def reproduce(plan: Plan) -> None:
         raise InputError(f"--data_dir is {plan.data_dir}, but there is no such folder.")
     name = f"table{plan.table}" if plan.table else f"figure{plan.figure}"
     grid = _selected(GRIDS[name], plan)
-    folder = Path(plan.output_dir, "runs")
+    sizes = plan.batch_sizes.split(",") if plan.search else ()
+    protocol = Protocol(grid, plan.overrides, plan.data_dir, Path(plan.output_dir, "runs"), sizes)
 
-    def run_of(cell: Cell, trial: int) -> Experiment:
-        return Experiment.of(grid.flags(cell, trial), plan.overrides, plan.data_dir, folder)
+    def train(runs: list["Experiment"]) -> None:
+        seconds = likely_seconds([run for run in _shard(runs, plan.shard) if not run.result()])
+        if not plan.estimate_only:
+            protocol.folder.mkdir(parents=True, exist_ok=True)
+            train_all(seconds, plan.jobs)
 
     with unwritable_explained(plan.output_dir):
-        # Trial by trial, so that a part of the work already gives a whole table.
-        runs = [run_of(cell, t) for t in range(grid.trials) for cell in grid.cells()]
-        runs = [run for run in _shard(runs, plan.shard) if not run.result()]
-        seconds = [] if plan.tables_only else _estimate(runs)
+        if plan.search and not plan.tables_only:
+            train([run for cell in grid.cells() for run in protocol.searches(cell)])
+        if not plan.tables_only:
+            # Trial by trial, so that a part of the work already gives a whole table.
+            runs = [protocol.trial(cell, t) for t in range(grid.trials) for cell in grid.cells()]
+            train([run for run in runs if run])
         if plan.estimate_only:
             return
-        folder.mkdir(parents=True, exist_ok=True)
-        _train(seconds)
-        results = _results(name, plan, run_of)
+        protocol.folder.mkdir(parents=True, exist_ok=True)
+        results = _results(name, plan, protocol)
         files = results.write(Path(plan.output_dir, name), with_figure=bool(plan.figure))
     print(results.markdown(), f"Wrote {', '.join(map(str, files))}", sep="\n")
 
@@ -96,38 +107,7 @@ def _shard(runs: list["Experiment"], shard: str) -> list["Experiment"]:
     return [run for run in runs if run.file in own]
 
 
-def _estimate(runs: list["Experiment"]) -> list[tuple["Experiment", float]]:
-    """The runs whose data can be had, each with its likely seconds."""
-    paces = {}
-    for dataset, run in {run.drawing.dataset: run for run in runs}.items():
-        try:
-            paces[dataset] = run.seconds_an_epoch()
-        except UnavailableError as error:
-            print(f"Leaving {dataset} as not run. {error}")
-    seconds = [
-        (run, run.estimate(paces[run.drawing.dataset]))
-        for run in runs
-        if run.drawing.dataset in paces
-    ]
-    total = datetime.timedelta(seconds=round(sum(each for _, each in seconds)))
-    print(f"{len(seconds):,} run(s) to go, which will take about {total} (h:mm:ss).", flush=True)
-    return seconds
-
-
-def _train(seconds: list[tuple["Experiment", float]]) -> None:
-    from tqdm import tqdm
-
-    layout = "{percentage:3.0f}%|{bar:20}| {elapsed} gone, {remaining} to go {desc}"
-    total = sum(each for _, each in seconds)
-    with tqdm(total=total, bar_format=layout, disable=not total) as bar:
-        for number, (run, estimate) in enumerate(seconds, 1):
-            bar.set_description_str(f"({number} of {len(seconds)}: {run.label})")
-            if not run.result():  # another process may share the folder
-                run.train()
-            bar.update(min(estimate, bar.total - bar.n))
-
-
-def _results(name: str, plan: Plan, run_of: Callable[[Cell, int], "Experiment"]) -> "Results":
+def _results(name: str, plan: Plan, protocol: "Protocol") -> "Results":
     """All that has been run of a grid, by this call or another: further methods and trials too."""
     from mcmu_tf.experiments.output import Results
     from mcmu_tf.experiments.summary import summarise
@@ -138,7 +118,7 @@ def _results(name: str, plan: Plan, run_of: Callable[[Cell, int], "Experiment"])
     def accuracies(cell: Cell) -> dict[int, float | None]:
         found = {}
         for trial in itertools.count():
-            if result := run_of(cell, trial).result():
+            if result := (run := protocol.trial(cell, trial)) and run.result():
                 found[trial] = result["accuracy"] and 100 * result["accuracy"]
             elif trial >= least_trials:
                 break
@@ -150,7 +130,8 @@ def _results(name: str, plan: Plan, run_of: Callable[[Cell, int], "Experiment"])
     shown = dict.fromkeys([*paper.methods, *run_here, *plan.methods])
     grid = dataclasses.replace(paper, methods=list(shown))
     summaries = summarise({cell: found[cell] for cell in grid.cells()})
-    return Results(grid, summaries, published(name), plan.overrides)
+    searched = f" --search --batch_sizes={plan.batch_sizes}" if plan.search else ""
+    return Results(grid, summaries, published(name), plan.overrides + searched)
 
 
 if __name__ == "__main__":

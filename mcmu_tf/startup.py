@@ -1,4 +1,4 @@
-"""Loads and starts TensorFlow without its start-up messages, and changes none of its settings."""
+"""Loads and starts TensorFlow without its start-up messages."""
 
 import contextlib
 import functools
@@ -24,8 +24,20 @@ def is_starting_a_command() -> bool:
 
 def import_tensorflow_quietly() -> ModuleType:
     """Its first lines are written by C++, before any log level applies."""
+    # The variable comes first, because Keras cannot be imported if its backend is not installed.
+    _check_backend(os.environ.get("KERAS_BACKEND") or "tensorflow")
     with contextlib.nullcontext() if "tensorflow" in sys.modules else stderr_discarded():
-        return importlib.import_module("tensorflow")
+        tensorflow = importlib.import_module("tensorflow")
+        _check_backend(importlib.import_module("keras").backend.backend())
+    return tensorflow
+
+
+def _check_backend(name: str) -> None:
+    if name != "tensorflow":
+        raise ImportError(
+            f"mcmu_tf needs the TensorFlow backend of Keras, which is set to {name!r}. "
+            "Set KERAS_BACKEND=tensorflow before anything imports Keras."
+        )
 
 
 @functools.cache
@@ -33,6 +45,9 @@ def start_tensorflow_quietly() -> None:
     """It also announces its devices, and its first use of XLA. Call this before other work."""
     tf = import_tensorflow_quietly()
     with stderr_discarded():
+        for gpu in tf.config.list_physical_devices("GPU"):  # else it takes all of a GPU's memory
+            with contextlib.suppress(RuntimeError, ValueError):  # the program has set it up itself
+                tf.config.experimental.set_memory_growth(gpu, True)
         tf.function(lambda x: tf.nn.relu(tf.nn.log_softmax(x)), jit_compile=True, autograph=False)(
             tf.zeros([1, 2])
         )

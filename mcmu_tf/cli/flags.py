@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +37,7 @@ def parse(usage: str, arguments: Sequence[str], classes: Sequence[type]) -> list
     if {"-h", "--help", "-help", "--helpshort", "--helpfull"} & set(arguments):
         print(usage, *map(_help, fields), "--flagfile\n    Read flags from this file.", sep="\n")
         sys.exit(0)
-    if stray := values(["mcmu_tf", *_with_presets_found(arguments)])[1:]:
+    if stray := values(["mcmu_tf", *_with_files_read(arguments)])[1:]:
         raise InputError(f"Unexpected argument {quoted(stray)}. Write flags as --name=value.")
     options = [
         cls(
@@ -96,11 +96,23 @@ def _help(field: dataclasses.Field) -> str:
     return f"--{field.name}{shown}\n{flags.text_wrap(text, 96, '    ')}"
 
 
-def _with_presets_found(arguments: Sequence[str]) -> Iterator[str]:
-    """Lets `--flagfile=flags/paper.cfg` work outside a checkout."""
-    for previous, argument in zip(["", *arguments], arguments, strict=False):
-        prefix = "--flagfile=" if argument.startswith("--flagfile=") else ""
-        path = argument.removeprefix(prefix)
-        if (prefix or previous == "--flagfile") and Path(path).parent == Path("flags"):
-            argument = f"{prefix}{find_preset(path) or path}"
-        yield argument
+def _with_files_read(arguments: Iterable[str], open_files: Sequence[Path] = ()) -> Iterator[str]:
+    """Puts a `--flagfile`'s lines in its place. absl would read it in the locale's encoding."""
+    arguments = iter(arguments)
+    for argument in arguments:
+        flag, has_value, name = argument.partition("=")
+        if flag not in ("--flagfile", "-flagfile"):
+            yield argument
+            continue
+        path = Path(name if has_value else next(arguments, "")).expanduser()
+        if path.parent == Path("flags"):  # a preset works outside a checkout too
+            path = find_preset(str(path)) or path
+        if path.resolve() in open_files:
+            raise InputError(f"The flag file {path} includes itself. Remove that line.")
+        try:
+            lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").split("\n")]
+        except (OSError, UnicodeError) as error:
+            cause = getattr(error, "strerror", "it is not UTF-8 text")
+            raise InputError(f"Cannot read the flag file {path}: {cause}.") from None
+        flags_ = (line for line in lines if line and not line.startswith(("#", "//")))
+        yield from _with_files_read(flags_, [*open_files, path.resolve()])

@@ -65,6 +65,7 @@ def _format_warning(message: Warning | str, *details: Any, **more: Any) -> str:
 
 
 def _import_libraries() -> None:
+    os.environ["KERAS_BACKEND"] = "tensorflow"  # whichever the user prefers for other programs
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     gc.disable()  # importing makes a million lasting objects, and no garbage
     import_tensorflow_quietly().get_logger().setLevel("ERROR")

@@ -67,16 +67,16 @@ class SetOffsets:
 
         `trained_as` has, for each set of `totals`, the index of the same set in training, or −1.
         """
-        theta, members = totals.theta, totals.members
-        start = _by_priors(theta, self.mean_prediction, self.strength)
-        start[trained_as >= 0] = self.of_sets[trained_as[trained_as >= 0]]
+        theta, members, sets = totals.theta, totals.members, Grouping.of(totals, set_ids, weights)
         given = np.bincount(set_ids, weights, len(theta))
+        start = _by_priors(sets.expected_shares(given), self.mean_prediction, self.strength)
+        start[trained_as >= 0] = self.of_sets[trained_as[trained_as >= 0]]
         # Totals far below the number of rows are ratios, such as 5:3:2, and not counts.
         with np.errstate(invalid="ignore", divide="ignore"):
             coverage = np.where(members >= 0.9 * given, np.minimum(given / members, 1), 0)
         # Doubt in the totals holds an offset back too. It is measured in a row's own variance.
         num_rows, pi = np.bincount(set_ids, minlength=len(theta)), self.mean_prediction
-        noise = Grouping.of(totals, set_ids, weights).noise.sum(axis=1) * num_rows / (pi @ (1 - pi))
+        noise = sets.noise.sum(axis=1) * num_rows / (pi @ (1 - pi))
         stiffness = ((1 - coverage) * self.row_noise + noise) / _OFFSET_SPREAD**2
         return solve_offsets(logits, set_ids, theta, start, stiffness, weights)
 
@@ -91,11 +91,25 @@ def _believed_shares(logits: np.ndarray, supervision: Supervision, row_noise: fl
         return priors.theta
     predicted, slopes = mean_predictions(logits, sets.ids, priors.num_sets, supervision.weights)
     sizes = np.maximum(priors.sizes, 1e-9)[:, None]
-    of_model = slopes / sizes + (_OFFSET_SPREAD * slopes) ** 2 + 1e-12
     of_sampling = (1 - sets.coverage[:, None]) * slopes * (1 + row_noise) / sizes
+    spread = _offset_spread(
+        sets.shares - predicted, slopes, slopes / sizes + sets.noise + of_sampling
+    )
+    of_model = slopes / sizes + (spread * slopes) ** 2 + 1e-12
     doubt = (sets.noise + of_sampling) / (sets.noise + of_sampling + of_model)
     shares = np.maximum(sets.shares + doubt * (predicted - sets.shares), doubt * predicted / 10)
     return np.where(priors.sizes[:, None] > 0, shares / shares.sum(axis=1)[:, None], priors.theta)
+
+
+def _offset_spread(errors: np.ndarray, slopes: np.ndarray, variances: np.ndarray) -> float:
+    """From how much further off the sets' shares are than `variances` account for.
+
+    Each share counts by how well it could show that, beside one imagined at the usual spread.
+    """
+    usual = (_OFFSET_SPREAD * slopes) ** 2
+    weights = usual / (variances + usual + 1e-12) ** 2
+    excess = np.nansum(weights * (errors**2 - variances))
+    return _OFFSET_SPREAD * float(np.sqrt((max(excess, 0) + 1) / (np.nansum(weights * usual) + 1)))
 
 
 def _by_priors(theta: np.ndarray, pi: np.ndarray, strength: float) -> np.ndarray:

@@ -21,6 +21,9 @@ class Drawing:
     set_share: float = option(1.0, "Train on this share of each drawn set.", float, least=1e-6)
     prior_noise: float = option(0.0, "Move the stated priors this far to uniform.", float, below=1)
     order_noise: float = option(0.0, "Disturb the order of each set's stated priors.", float)
+    hold_back: bool = option(
+        False, "To tune by: test on a fifth of the training examples, kept out of the sets.", bool
+    )
 
     def draw(self, options: Options) -> dict[str, Any]:
         """The arguments of `fit`. The sets depend on the seed, and not on the method or noise."""
@@ -37,6 +40,7 @@ class Drawing:
             raise InputError(f"--set_share is a share, at most 1: {self.set_share}")
         resize = FitImages((options.image_size, options.image_size, 3))
         data = load_labelled(self.dataset, lambda image: resize.call(image[None])[0])
+        data = data.without_its_test_split() if self.hold_back else data
         classes, rng = np.array(data.class_names), np.random.default_rng(options.seed)
         num_sets = self.num_sets or len(classes)
         if num_sets > len(data.y_train):

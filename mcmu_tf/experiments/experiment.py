@@ -28,7 +28,6 @@ class Experiment:
     drawing: Drawing
     options: Options
     file: Path  # named by the flags, so tables share a run, and other flags never find it
-    label: str
 
     @classmethod
     def of(
@@ -47,7 +46,7 @@ class Experiment:
         file = folder / f"{drawing.dataset}-{drawing.matrix}-{options.method}-{digest}.json"
         if data_dir and (local := Path(data_dir, f"{drawing.dataset}.npz")).exists():
             drawing = dataclasses.replace(drawing, dataset=str(local))
-        return cls(drawing, options, file, " ".join(f"{n}={v}" for n, v in flags.items()))
+        return cls(drawing, options, file)
 
     def result(self) -> dict[str, Any] | None:
         """None until it has run. Its "accuracy" is from 0 to 1, or None if it diverged."""

@@ -24,6 +24,11 @@ class LabelledData:
     y_test: np.ndarray
     class_names: list[str]
 
+    def without_its_test_split(self) -> "LabelledData":
+        """A part of the training examples takes that split's place."""
+        x_train, y_train, x_test, y_test = _split(self.x_train, self.y_train)
+        return LabelledData(x_train, y_train, x_test, y_test, self.class_names)
+
 
 def load_labelled(name: str, resize: Callable[[tf.Tensor], tf.Tensor]) -> LabelledData:
     """Loads "digits", a path that ends in .npz, or a TFDS name.

@@ -25,15 +25,20 @@ def solve_counts(
     groupings: Sequence[Groups],
     variances: np.ndarray,
     labelled: tuple[np.ndarray, np.ndarray] | None = None,
+    *,
+    is_cross_table: bool = False,
 ) -> Solution:
     """
     Args:
         groupings: the sets, and then any margins.
         variances: of the prior on each feature's weights, but for the last feature's.
         labelled: further features, with their classes.
+        is_cross_table: whether the features give each kind of row a weight of its own.
     """
     basis = scipy.linalg.helmert(groupings[0].shares.shape[1]).astype(np.float32)
-    sets = GroupingTerm(rows, groupings[0], basis, USUAL_EFFECT)
+    # With a set's whole effect in p, a large one hides what the features could explain, and the
+    # model ends up too unsure. Half is better, unless the rows have no other way to differ.
+    sets = GroupingTerm(rows, groupings[0], basis, USUAL_EFFECT, 1 if is_cross_table else 0.5)
     margins = [GroupingTerm(rows, groups, basis, _MARGIN_EFFECT) for groups in groupings[1:]]
     precisions = np.repeat(1 / np.append(variances, _BIAS_VARIANCE), len(basis))
     weights = np.zeros((rows.x.shape[1], len(basis)))
@@ -56,9 +61,8 @@ def solve_counts(
         reach = np.sqrt(np.average(np.einsum("ij,ij->i", moves, moves), weights=rows.weights))
         taken, last_step = step * stride / max(stride * reach, 1), step
         weights += taken.reshape(weights.shape)
-        sets.learn(taken, uncertainty, stride)
-        for margin in margins:
-            margin.learn(taken, uncertainty, stride=0)  # a row's p holds its set's effect only
+        for term in (sets, *margins):
+            term.learn(taken, uncertainty, stride)
         losses.append(float(sets.loss))
         if number >= _LEAST_PASSES and reach < _TOLERANCE:
             break

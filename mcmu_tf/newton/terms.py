@@ -61,11 +61,14 @@ class GroupingTerm:
 
     Attributes:
         ids: each row's group, among those that have rows.
-        effects: m×f; the estimates of u. They are part of the p that `linearise` is given.
+        effects: m×f; the part of each estimate of u that is in the p that `linearise` is given.
         loss: the negative log-likelihood for a row's worth of evidence, less a constant.
     """
 
-    def __init__(self, rows: Rows, groups: Groups, basis: np.ndarray, usual_effect: float) -> None:
+    def __init__(
+        self, rows: Rows, groups: Groups, basis: np.ndarray, usual_effect: float, part: float = 0
+    ) -> None:
+        self._part = part
         used, self.ids = np.unique(groups.ids, return_inverse=True)
         self._rows, self._basis, self._usual_variance = rows, basis, usual_effect**2
         self._members = scipy.sparse.csr_array((rows.weights, (self.ids, np.arange(len(self.ids)))))
@@ -115,7 +118,7 @@ class GroupingTerm:
         misfit = (DEGREES_OF_FREEDOM + free) * np.log1p(distances / DEGREES_OF_FREEDOM).sum()
         self.loss = (misfit - np.linalg.slogdet(self._inverse)[1].sum()) / (2 * self._sizes.sum())
 
-        change = (self._effect_variance @ by_effect @ pulls)[..., 0] - self.effects
+        change = self._part * (self._effect_variance @ by_effect @ pulls)[..., 0] - self.effects
         reach = np.abs(change).max(axis=1, keepdims=True)
         self.effects += change * stride / np.maximum(stride * reach, 1)
 

@@ -15,7 +15,6 @@ from mcmu_tf.selection.folds import has_spare_sets
 from mcmu_tf.training.problem import Problem
 from mcmu_tf.training.recipe import Recipe
 
-_MOST_KINDS = 200
 _FEWEST_TOTALS_FOR_A_HIDDEN_LAYER = 80
 _MOST_VALUES_FOR_FIVE_FOLDS = 2 * 10**7  # feature values in all; up to here, they take seconds
 
@@ -34,7 +33,8 @@ def candidates(
     # Unless it is moved at every visit, a row is soon memorised, so CCM has to be left behind.
     has_views = layout.can_shift and options.augment != "none" and networks[0].is_built_in
     by_rows = "guided_ccm" if has_views else "projected_rcm"
-    is_cross_table = options.model == "auto" and _is_cross_table(problem)
+    is_cross_table = options.model == "auto" and has_spare_sets(problem.priors)
+    is_cross_table = is_cross_table and problem.is_cross_table
     num_totals = np.count_nonzero(problem.priors.sizes) * (problem.priors.num_classes - 1)
     if is_cross_table or num_totals < _FEWEST_TOTALS_FOR_A_HIDDEN_LAYER:
         for_counts = for_counts[:1]
@@ -82,13 +82,6 @@ def default_folds(problem: Problem, recipes: list[Recipe]) -> int:
     is_light = all(recipe.network.is_light for recipe in recipes)
     size = len(problem.x) * max(math.prod(problem.encoding.layout.shape), 256)
     return 5 if is_light and size <= _MOST_VALUES_FOR_FIVE_FOLDS else 1
-
-
-def _is_cross_table(problem: Problem) -> bool:
-    """Whether a linear model can give each kind of row its own answer, as with one category."""
-    layout = problem.encoding.layout
-    is_narrow = not layout.is_image and layout.shape[0] <= _MOST_KINDS
-    return is_narrow and has_spare_sets(problem.priors) and problem.num_kinds <= layout.shape[0]
 
 
 def _bears_out_the_paper(problem: Problem, shift: Shift) -> bool:

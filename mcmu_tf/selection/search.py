@@ -16,7 +16,9 @@ from mcmu_tf.selection.scores import Gains, Scorer
 from mcmu_tf.selection.solved import solve_trial
 from mcmu_tf.selection.trial import Trial, TrialContext, run_trial
 from mcmu_tf.supervision.supervision import Labelled
+from mcmu_tf.training import device
 from mcmu_tf.training.problem import Problem
+from mcmu_tf.training.recipe import Recipe
 
 _ENOUGH_SETS = 20  # to trust a lead of one standard error; fewer need a larger lead
 _FAR_BETTER = 1.3  # times another's score
@@ -89,6 +91,7 @@ def search(
         # Where sets are alike, the chance bias of a fold's network would swamp its score.
         fold_of_row = np.repeat(np.arange(len(folds)), [len(fold.held_out) for fold in folds])
         scorer = dataclasses.replace(scorer, folds=fold_of_row)
+    _announce(recipes, context)
     rounds = [recipes]
     if options.method == "auto" and is_validated and by_proportions:
         # This score is too noisy to stop a slow decline, so a longer run has to prove itself.
@@ -122,6 +125,15 @@ def search(
         )
     reasons.insert(0, _explain_choice(chosen))
     return Search(trials, chosen, scorer, held_out, rows, is_validated, is_confirmed, reasons)
+
+
+def _announce(recipes: list[Recipe], context: TrialContext) -> None:
+    if not (precisions := [recipe.precision for recipe in recipes if recipe.optimizer != "newton"]):
+        context.monitor.say("Solving on the CPU, in float32.")
+        return
+    context.monitor.say(device.describe_devices(context.cluster.replicas, precisions))
+    if device.has_idle_gpu():
+        context.monitor.warn(device.IDLE_GPU)
 
 
 def _ensembles(

@@ -1,11 +1,21 @@
 """What is fastest on this machine: the precision, and whether to use XLA."""
 
 import contextlib
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import keras
 import tensorflow as tf
+
+from mcmu_tf.errors import InputError
+
+IDLE_GPU = (
+    "This machine has an NVIDIA GPU that TensorFlow cannot use, so the CPU does the training. "
+    'Install the CUDA libraries with `pip install ".[gpu]"`, and check the driver.'
+)
+
+_NVIDIA_CARDS = Path("/proc/driver/nvidia/gpus")
 
 
 def choose_precision(is_convolutional: bool) -> str:
@@ -36,3 +46,29 @@ def precision_policy(name: str) -> Iterator[None]:
         yield
     finally:
         keras.config.set_dtype_policy(previous)
+
+
+def describe_devices(replicas: int, precisions: Iterable[str]) -> str:
+    gpus = tf.config.get_visible_devices("GPU")
+    name = tf.config.experimental.get_device_details(gpus[0]).get("device_name") if gpus else None
+    place = f"the GPU {name or gpus[0].name}" if gpus else "the CPU"
+    others = f", with {replicas} devices in all" if replicas > 1 else ""
+    return f"Training on {place}{others}, in {' and '.join(dict.fromkeys(precisions))}."
+
+
+def has_idle_gpu() -> bool:
+    """Whether there is an NVIDIA card that TensorFlow cannot find, and nobody has hidden it."""
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    has_card = any(_NVIDIA_CARDS.glob("*"))
+    return has_card and not is_hidden and not tf.config.list_physical_devices("GPU")
+
+
+@contextlib.contextmanager
+def lack_of_memory_explained() -> Iterator[None]:
+    try:
+        yield
+    except tf.errors.ResourceExhaustedError:
+        raise InputError(
+            "The device ran out of memory. Lower `batch_size`, `width` or `image_size`, or close "
+            "other programs that use the GPU. CUDA_VISIBLE_DEVICES=-1 trains on the CPU."
+        ) from None

@@ -12,6 +12,7 @@ from mcmu_tf.supervision.supervision import Supervision
 MOST_REGRESSED_FEATURES = 1000  # more are all taken to be equally relevant
 _MOST_VALUES = 2 * 10**7
 _CLEAR_GAIN = 10.0  # in squared errors over their variances; about three standard errors
+_CURVED_GAIN = 2.0  # the softmax flattens, so weights must be larger than a regression finds
 _MOST_SHARES = 5 * 10**6
 # On real groups, the totals overstate what the features do, since places differ in other ways
 # too. So the prior's variance of a logit is never above this, which suits most kinds of data.
@@ -46,6 +47,7 @@ class WeightPrior:
             return np.ones(len(self._columns), np.float32)
         regression = self.regression(np.isin(self._rows, rows))
         precision, effect = regression.best_prior()
+        precision = max(precision / _CURVED_GAIN**2, min(precision, self.least_precision))
         variances = regression.relevance(self._columns, precision, effect)
         return np.sqrt(variances * min(self.least_precision / precision, 1)).astype(np.float32)
 

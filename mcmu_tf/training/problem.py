@@ -13,6 +13,8 @@ from mcmu_tf.supervision.priors import Priors
 from mcmu_tf.supervision.supervision import Supervision
 from mcmu_tf.training.prior import WeightPrior
 
+_MOST_KINDS = 200
+
 
 @dataclasses.dataclass(frozen=True)
 class Problem:
@@ -38,6 +40,12 @@ class Problem:
     def num_kinds(self) -> int:
         """How many different rows there are."""
         return int(np.count_nonzero(self.equals == np.arange(len(self.x))))
+
+    @property
+    def is_cross_table(self) -> bool:
+        """Whether a linear model can give each kind of row its own answer, as with one category."""
+        width, *other_axes = self.encoding.layout.shape
+        return not other_axes and width <= _MOST_KINDS and self.num_kinds <= width
 
     @cached_property
     def weight_prior(self) -> WeightPrior:

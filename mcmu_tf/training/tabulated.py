@@ -74,7 +74,10 @@ class Tabulated:
         scales = prior.feature_scales(rows)
         scales = np.pad(scales, (0, self.x.shape[1] - 1 - len(scales)), constant_values=1)
         used = Rows(self.x[lines], *np.array([weights[lines], repeats[lines]], np.float32))
-        return solve_counts(used, groupings, scales**2 / prior.least_precision, self._labelled)
+        variances, is_cross_table = scales**2 / prior.least_precision, self._problem.is_cross_table
+        return solve_counts(
+            used, groupings, variances, self._labelled, is_cross_table=is_cross_table
+        )
 
     def as_network(self, weights: np.ndarray, builder: NetworkBuilder) -> keras.Model:
         width = math.prod(self._problem.encoding.layout.shape)

@@ -16,6 +16,7 @@ from mcmu_tf.report.facts import Facts
 from mcmu_tf.selection.search import Search, search
 from mcmu_tf.selection.trial import Trial, TrialContext
 from mcmu_tf.training.checkpoints import discard
+from mcmu_tf.training.device import lack_of_memory_explained
 from mcmu_tf.workflow.prepare import Prepared
 from mcmu_tf.workflow.report_estimates import estimates_for_report
 
@@ -25,7 +26,7 @@ def fit(prepared: Prepared, options: Options, context: TrialContext) -> tuple[Fi
     problem, diagnosis, test = prepared.problem, prepared.diagnosis, prepared.test
     parts = options.part(TrainingOptions), options.part(SelectionOptions)
     try:
-        with context.cluster.lost_workers_explained():
+        with context.cluster.lost_workers_explained(), lack_of_memory_explained():
             found = search(problem, *parts, diagnosis.shift, prepared.validation, context)
     except DivergedError:
         discard(context.checkpoints.used)  # going on would only diverge again

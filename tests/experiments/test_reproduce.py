@@ -10,7 +10,7 @@ from sklearn.datasets import load_digits
 from mcmu_tf import InputError, MCMUClassifier
 from mcmu_tf.cli.flags import parse
 from mcmu_tf.errors import UnavailableError
-from mcmu_tf.experiments import labelled
+from mcmu_tf.experiments import labelled, running
 from mcmu_tf.experiments.drawing import Drawing
 from mcmu_tf.experiments.experiment import Experiment
 from mcmu_tf.experiments.grid import GRIDS, Cell, published
@@ -40,6 +40,7 @@ def trained(monkeypatch):
         run.file.write_text(json.dumps({"accuracy": 0.9 + run.options.seed / 100}))
 
     monkeypatch.setattr(Experiment, "train", train)
+    monkeypatch.setattr(running, "_usual_jobs", lambda: 1)  # another process would really train
     monkeypatch.setattr(Experiment, "seconds_an_epoch", lambda run: 0.5)
     return runs
 
@@ -130,9 +131,10 @@ def test_a_real_run_is_written_in_every_format_and_divergence_is_a_result(capsys
         in Path("reproduced/table2.tex").read_text()
     )
 
-    run(*TABLE_2, "--methods=ccm", "--trials=1", "--overrides=--epochs=2 --learning_rate=1e30")
-    assert "| CCM | diverged [1]" in capsys.readouterr().out
-    assert [file.suffix for file in Path("reproduced/runs").iterdir()] == [".json"] * 2
+    diverging = "--overrides=--epochs=2 --learning_rate=1e30 --model=small_mlp"
+    run(*TABLE_2, "--methods=ccm", "--trials=2", "--jobs=2", diverging)
+    assert "| CCM | diverged [2]" in capsys.readouterr().out
+    assert [file.suffix for file in Path("reproduced/runs").iterdir()] == [".json"] * 3
 
 
 def test_no_run_is_repeated_across_restarts_shards_or_tables(trained, capsys):
@@ -174,6 +176,28 @@ def test_a_method_that_is_not_shown_does_not_take_the_bold(trained, capsys):
     capsys.readouterr()
     run("--figure=1", "--tables_only")
     assert "**90.50 ± 0.71**" in capsys.readouterr().out
+
+
+def test_a_search_never_sees_the_test_split_and_its_best_setting_is_used(trained, monkeypatch):
+    def train(run):
+        trained.append(run)
+        is_best = (run.options.learning_rate, run.options.batch_size) == (1e-4, 128)
+        run.file.write_text(json.dumps({"accuracy": 0.9 if is_best else None}))
+
+    monkeypatch.setattr(Experiment, "train", train)
+    run(*TABLE_2, "--methods=u_stop", "--trials=2", "--search")
+    searches, trials = trained[:10], trained[10:]
+    assert [(t.options.seed, t.options.learning_rate, t.options.batch_size) for t in trials] == [
+        (0, 1e-4, 128),
+        (1, 1e-4, 128),
+    ]
+    assert "Run with --search" in Path("reproduced/table2.md").read_text("utf-8")
+    drawn = searches[0].drawing.draw(searches[0].options)
+    held_back, in_sets, real_test = (
+        {row.tobytes() for row in np.float32(x)}
+        for x in (drawn["test_data"][0], drawn["x"], np.load("mnist.npz")["x_test"])
+    )
+    assert len(held_back) == 300 and not held_back & (in_sets | real_test)
 
 
 def test_overrides_change_the_protocol_and_never_the_grid(trained):

@@ -72,7 +72,9 @@ def test_without_effects_the_gradient_is_that_of_a_normal_density():
 @pytest.mark.parametrize("seed", range(3))
 def test_it_finds_the_rates_of_a_simulated_election(seed):
     x, votes, ids, counts = election(seed)
-    found = solve_counts(rows_of(x, votes), [groups_of(ids, counts)], np.ones(3))
+    found = solve_counts(
+        rows_of(x, votes), [groups_of(ids, counts)], np.ones(3), is_cross_table=True
+    )
     assert np.abs(softmax(rows_of(x).x[:3] @ found.weights, axis=1) - RATES).max() < 0.06
     assert len(found.losses) < 30
 
