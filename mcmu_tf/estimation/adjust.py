@@ -64,11 +64,15 @@ class Adjuster:
         """The offsets of each set of `totals`."""
         if self.offsets is None:
             return self._by_bayes_rule(totals.theta)
-        known = look_up(totals.set_names, self.trained.set_names)
-        trained_as = np.array([known.get(name, -1) for name in totals.set_names])
-        is_same = np.isclose(totals.theta, self.trained.theta[trained_as], atol=1e-6).all(axis=1)
-        trained_as[~is_same] = -1
+        trained_as = self.trained_as(totals)
         return self.offsets.for_given_sets(logits, set_ids, weights, totals, trained_as)
+
+    def trained_as(self, totals: Totals) -> np.ndarray:
+        """Each set's index in training, if it had the same priors there; else −1."""
+        known = look_up(totals.set_names, self.trained.set_names)
+        places = np.array([known.get(name, -1) for name in totals.set_names])
+        is_same = np.isclose(totals.theta, self.trained.theta[places], atol=1e-6).all(axis=1)
+        return np.where(is_same, places, -1)
 
     def read(self, priors: Any, sets: pl.Series, source: str) -> tuple[Totals, np.ndarray]:
         """Totals with the classes in the model's order, and each row's set, or −1 if skipped."""

@@ -120,10 +120,9 @@ class FittedModel:
         return self.model.get_layer(HEAD).layers[1]
 
     @property
-    def fitted_columns(self) -> list[str]:
-        """The columns whose effects were fitted to the totals, and so leave nothing in them."""
-        columns = getattr(self.model.get_layer(ENCODER_LAYER), "columns", ())
-        return [column.name for column in columns] if self.metrics["method"] == "counts" else []
+    def columns(self) -> list[str]:
+        """Those of a table that are features."""
+        return [each.name for each in getattr(self.model.get_layer(ENCODER_LAYER), "columns", ())]
 
     @cached_property
     def predictor(self) -> Predictor:

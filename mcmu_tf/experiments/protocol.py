@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from mcmu_tf.experiments.experiment import Experiment
@@ -22,10 +22,10 @@ class Protocol:
     folder: Path
     batch_sizes: Sequence[str] = ()
 
-    def searches(self, cell: Cell) -> list[Experiment]:
+    def searches(self, cell: Cell) -> Iterator[Experiment]:
         """They draw sets of their own, and are marked on training examples that no set holds."""
         flags = self.grid.flags(cell, _SEARCH_SEED) | {"hold_back": True}
-        return [self._run(flags | setting) for setting in self._settings]
+        return (self._run(flags | setting) for setting in self._settings)
 
     def trial(self, cell: Cell, number: int) -> Experiment | None:
         """None until the cell's search is complete."""

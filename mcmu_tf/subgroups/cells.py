@@ -38,7 +38,8 @@ class PredictedRows(NamedTuple):
         features_of: from compact examples to features that have a mean of about 0.
         offsets: m×k; with these added to its rows' logits, a set adds up to its totals.
         repeats: how often each row's class is counted; for a count of people, once.
-        fitted_columns: the columns whose effects were fitted to the totals, by `counts`.
+        columns: those of a table that the model uses.
+        is_fitted_to_totals: whether `counts` trained it, which leaves nothing unexplained in them.
     """
 
     x: CompactExamples
@@ -48,7 +49,8 @@ class PredictedRows(NamedTuple):
     offsets: np.ndarray
     weights: np.ndarray
     repeats: np.ndarray
-    fitted_columns: Collection[str] = ()
+    columns: Collection[str]
+    is_fitted_to_totals: bool
 
 
 @dataclasses.dataclass(frozen=True)

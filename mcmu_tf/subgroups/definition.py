@@ -28,14 +28,17 @@ class Levels(NamedTuple):
 
     @classmethod
     def of_column(cls, table: Table, name: str, weights: np.ndarray, bands: int) -> Self:
-        """Numbers with many different values are put in `bands` bands, unless that is 0."""
+        """Numbers or dates with many different values are put in bands, unless `bands` is 0."""
         cells = table.cells(name)
         if bands and cells.n_unique() > _MOST_VALUES_UNBANDED:
             column = dataclasses.replace(describe_column(table, cells.name), needs_float64=True)
-            if column.kind == "number":
-                values = parse_columns(table, [column])[:, 0].to_numpy()
-                if len(np.unique(values[weights > 0])) > _MOST_VALUES_UNBANDED:
-                    return cls.of_numbers(cells.name, values, weights, bands)
+            if column.kind in ("number", "date"):
+                values = parse_columns(table, [column])[:, 0]
+                values = (
+                    values.fill_nan(None) if column.kind == "number" else values.replace("", None)
+                )
+                if values.filter(weights > 0).n_unique() > _MOST_VALUES_UNBANDED:
+                    return cls.of_bands(values.alias(cells.name), weights, bands)
         return cls.of_values(cells)
 
     @classmethod
@@ -45,6 +48,9 @@ class Levels(NamedTuple):
         rarest_first = texts.drop_nulls().alias("text").value_counts().sort("count", "text")["text"]
         spellings = {fold(text): text for text in rarest_first}
         names = in_order(spellings.values())
+        if isinstance(cells.dtype, pl.Enum):
+            own = {name: place for place, name in enumerate(cells.dtype.categories)}
+            names.sort(key=lambda name: own.get(name, len(own)))
         places = {fold(name): place for place, name in enumerate(names)}
         ids = texts.replace_strict(
             {text: places[fold(text)] for text in rarest_first}, default=len(names)
@@ -55,22 +61,29 @@ class Levels(NamedTuple):
         return cls(ids, pl.Series(cells.name, [*names, None], pl.String))
 
     @classmethod
-    def of_numbers(cls, name: str, values: np.ndarray, weights: np.ndarray, bands: int) -> Self:
-        """Bands of equal weight, as nearly as ties allow. NaN is an empty cell."""
-        is_known = ~np.isnan(values) & (weights > 0)
-        known, shares = values[is_known], np.arange(1, bands + 1) / bands
-        highs = np.unique(
-            np.quantile(known, shares, method="inverted_cdf", weights=weights[is_known])
+    def of_bands(cls, values: pl.Series, weights: np.ndarray, bands: int) -> Self:
+        """Bands of equal weight, as nearly as ties allow. ISO dates sort as numbers do."""
+        distinct, ranks = values.drop_nulls().unique().sort(), (values.rank("dense") - 1).to_numpy()
+        is_known, shares = values.is_not_null().to_numpy(), np.arange(1, bands) / bands
+        ends = np.quantile(
+            ranks[is_known], shares, method="inverted_cdf", weights=weights[is_known]
         )
-        if len(highs) == 1 and known.min() < highs[0]:  # most rows have the top value
-            highs = np.r_[known[known < highs[0]].max(), highs]
-        lows = [known[known > high].min() for high in highs[:-1]]
-        # The end bands are open, so that their names give no one person's extreme value away.
-        names = [f"{highs[0]:.7g} or less"] + [
-            f"{low:.7g} or more" if high == highs[-1] else f"{low:.7g} to {high:.7g}"
-            for low, high in zip(lows, highs[1:], strict=True)
+        ends = np.unique(np.minimum(ends, len(distinct) - 2)).astype(int)
+        highs, lows = (list(map(_short, distinct.gather(each))) for each in (ends, ends + 1))
+        # The outer bands are open, so that their names give no one person's extreme value away.
+        names = [
+            f"{highs[0]} or less",
+            *(a if a == b else f"{a} to {b}" for a, b in zip(lows, highs[1:], strict=False)),
+            f"{lows[-1]} or more",
         ]
-        return cls(highs.searchsorted(values), pl.Series(name, [*names, None], pl.String))
+        ids = np.where(is_known, ends.searchsorted(ranks), len(names))
+        return cls(ids, pl.Series(values.name, [*names, None], pl.String))
+
+
+def _short(value: float | str) -> str:
+    if isinstance(value, str):
+        return value
+    return f"{value:.0f}" if abs(value) >= 1e6 else f"{value:.7g}"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -20,9 +20,10 @@ from mcmu_tf.subgroups.cells import Cells
 from mcmu_tf.subgroups.definition import Subgroups
 
 # Standard deviations of errors in a logit. They were set on data whose true shares are known, so
-# that 90% of the intervals held them. The first three are a prior, which the totals narrow.
+# that 90% of the intervals held them. The first four are a prior, which the totals narrow.
 _OF_FEATURES = 0.4
 _OF_SUBGROUP = 0.45
+_OF_UNSEEN_SUBGROUP = 1.2  # no feature carries any of its effect
 _OF_CONFIDENCE = 0.3  # as a share of the logit
 _BIAS_OF_SUBGROUP = 0.25
 _BIAS_OF_CONFIDENCE = 0.2
@@ -32,6 +33,11 @@ _ROUNDS = 4
 _TINY = 1e-12
 
 
+class ModelDoubts(NamedTuple):
+    blindness: float  # how little its features tell the subgroups apart, from 0 to 1
+    may_have_missed: bool  # an effect of its features that the totals show
+
+
 class Variances(NamedTuple):
     """Both are subgroups × classes."""
 
@@ -39,10 +45,10 @@ class Variances(NamedTuple):
     of_differences: np.ndarray  # from each subgroup's reference
 
 
-def variances(cells: Cells, subgroups: Subgroups, *, may_have_missed: bool) -> Variances:
+def variances(cells: Cells, subgroups: Subgroups, doubts: ModelDoubts) -> Variances:
     references, marks, found = subgroups.references, subgroups.marks[cells.subgroups].toarray(), []
     for index in range(cells.counts.shape[1]):
-        shared = _shared_errors(cells, index, marks, may_have_missed)
+        shared = _shared_errors(cells, index, marks, doubts)
         own, with_reference = _local_covariances(cells, index, references)
         of_share = np.sum(shared**2, axis=1) + own
         of_difference = np.sum((shared - shared[references]) ** 2, axis=1)
@@ -51,15 +57,14 @@ def variances(cells: Cells, subgroups: Subgroups, *, may_have_missed: bool) -> V
     return Variances(*np.transpose(found, (1, 2, 0)))
 
 
-def _shared_errors(
-    cells: Cells, index: int, marks: np.ndarray, may_have_missed: bool
-) -> np.ndarray:
+def _shared_errors(cells: Cells, index: int, marks: np.ndarray, doubts: ModelDoubts) -> np.ndarray:
     """Causes 1 to 3. A column is one unknown: how far a typical value of it moves each share."""
     logits = scipy.special.logit((cells.plain_counts[:, index] / cells.weights).clip(1e-3, 0.999))
     logits -= np.average(logits, weights=cells.weights)
     unknowns = np.column_stack([logits, marks, cells.features])
     widths = [1, marks.shape[1], cells.features.shape[1]]
-    priors = np.repeat([_OF_CONFIDENCE, _OF_SUBGROUP, _OF_FEATURES], widths)
+    of_subgroup = _OF_SUBGROUP + doubts.blindness * (_OF_UNSEEN_SUBGROUP - _OF_SUBGROUP)
+    priors = np.repeat([_OF_CONFIDENCE, of_subgroup, _OF_FEATURES], widths)
     biases = np.repeat([_BIAS_OF_CONFIDENCE, _BIAS_OF_SUBGROUP, 0], widths)
 
     slopes = cells.slopes[:, [index]] + _TINY
@@ -67,16 +72,17 @@ def _shared_errors(
     # A set's offset absorbs whatever moves all of its rows alike.
     within = unknowns - (cells.shares_in_hand[:, None] * set_means)[cells.sets]
     moves = cells.as_shares(slopes * within)
-    missed, root = _posterior(cells, index, set_means * priors)
-    return np.column_stack(
-        [moves * priors @ root, moves * biases, may_have_missed * moves * priors @ missed]
-    )
+    mean, real_share, root = _posterior(cells, index, set_means * priors)
+    missed = max(doubts.may_have_missed * real_share, doubts.blindness) * mean
+    return np.column_stack([moves * priors @ root, moves * biases, moves * priors @ missed])
 
 
-def _posterior(cells: Cells, index: int, set_means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _posterior(
+    cells: Cells, index: int, set_means: np.ndarray
+) -> tuple[np.ndarray, float, np.ndarray]:
     """Regresses the sets' offsets on their means, whose coefficients have the prior N(0, I).
 
-    Returns as much of the coefficients as is beyond chance, and a square root of their covariance.
+    Returns their mean, the share of it that is beyond chance, and a root of their covariance.
     """
     moved = cells.by_set @ (cells.counts - cells.plain_counts)[:, index]
     slopes = cells.by_set @ (cells.slopes + cells.plain_slopes)[:, index] / 2 + _TINY
@@ -94,7 +100,7 @@ def _posterior(cells: Cells, index: int, set_means: np.ndarray) -> tuple[np.ndar
         freedom = effect * precisions @ (1 - precisions * np.sum((x @ root) ** 2, axis=1))
         effect = (squares + USUAL_EFFECT**2) / (freedom + 1)
     by_chance = np.sum(strengths / (1 + strengths))
-    return max(1 - 2 * by_chance / (seen @ seen + _TINY), 0) * root @ seen, root
+    return root @ seen, max(1 - 2 * by_chance / (seen @ seen + _TINY), 0), root
 
 
 def _local_covariances(

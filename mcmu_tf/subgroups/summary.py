@@ -36,8 +36,8 @@ def verdicts(table: pl.DataFrame) -> list[str]:
         )
     if fixed < len(table):
         sentences.append(
-            "Only the bounds are certain. The intervals assume that a subgroup behaves much alike "
-            "in all sets, which totals cannot prove."
+            "The bounds assume only that the totals describe these very rows. The intervals also "
+            "assume that a subgroup behaves much alike in all sets, which totals cannot prove."
         )
     return sentences
 

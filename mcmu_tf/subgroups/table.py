@@ -6,10 +6,11 @@ import numpy as np
 import polars as pl
 import scipy.special
 
+from mcmu_tf.subgroups.blindness import blindness
 from mcmu_tf.subgroups.bounds import bounds
 from mcmu_tf.subgroups.cells import Cells, PredictedRows, SetTotals
 from mcmu_tf.subgroups.definition import Subgroups
-from mcmu_tf.subgroups.errors import variances
+from mcmu_tf.subgroups.errors import ModelDoubts, variances
 
 FIXED, ESTIMATED, UNSETTLED = "fixed by the totals", "rests on the model", "not settled"
 NARROW_BOUNDS, WIDE_INTERVAL = 0.05, 0.2
@@ -24,9 +25,8 @@ def estimate_table(
     cells, references = Cells.of(rows, subgroups.ids, totals), subgroups.references
     least, most = bounds(cells)
     share = cells.as_shares(cells.counts).clip(least, most)  # which only rounding can cross
-    may_have_missed = not set(subgroups.splitting) <= set(rows.fitted_columns)
-    found = variances(cells, subgroups, may_have_missed=may_have_missed)
-    spread, spread_of_difference = np.sqrt(found)
+    doubts = ModelDoubts(blindness(rows, subgroups), may_have_missed=not rows.is_fitted_to_totals)
+    spread, spread_of_difference = np.sqrt(variances(cells, subgroups, doubts))
     low, high = (end.clip(least, most) for end in _interval(share, spread))
     is_compared = (references != np.arange(len(references)))[:, None]
     difference = np.where(is_compared, share - share[references], np.nan)

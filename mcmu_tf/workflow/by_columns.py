@@ -9,7 +9,6 @@ import polars as pl
 
 from mcmu_tf.errors import InputError, quoted
 from mcmu_tf.io.examples import Examples
-from mcmu_tf.io.names import KEY_SEPARATOR
 from mcmu_tf.io.tables.reading import Table, as_table
 from mcmu_tf.subgroups.definition import Levels
 
@@ -21,8 +20,12 @@ class ByColumns:
 
     def __init__(self, by: Any) -> None:
         by = [by] if isinstance(by, str) else by
-        if (not isinstance(by, pl.DataFrame | pd.DataFrame) and np.ndim(by) != 1) or not len(by):
-            raise InputError("Give `by` a column's name, a list of names, or a value for each row.")
+        is_flat = not isinstance(by, list | tuple) or not any(map(np.ndim, by[:_MOST_COLUMNS]))
+        if not (is_flat and np.size(by) and (hasattr(by, "columns") or np.ndim(by) == 1)):
+            raise InputError(
+                "Give `by` a column's name, a list of names, or the rows' values as one vector or "
+                "DataFrame."
+            )
         is_short = isinstance(by, list | tuple) and len(by) <= _MOST_COLUMNS
         self._names = list(by) if is_short and all(isinstance(n, str) for n in by) else []
         self._parts = [] if self._names else [_as_table(by)]
@@ -40,21 +43,23 @@ class ByColumns:
         else:
             self._parts.append(as_table(pl.DataFrame(columns)))
 
-    def levels(self, weights: np.ndarray, sets: pl.Series, bands: int) -> list[Levels]:
-        """The numbers that name sets are never put in bands."""
+    def levels(self, weights: np.ndarray, set_ids: np.ndarray, bands: int) -> list[Levels]:
+        """Numbers that name the sets are never put in bands."""
         frame = pl.concat([part.frame for part in self._parts], how="vertical_relaxed")
         if len(frame) != len(weights):
             raise InputError(
                 f"Expected a value of `by` for each of the {len(weights):,} rows. "
                 f"Received {len(frame):,}."
             )
-        table, keys = (
-            dataclasses.replace(self._parts[0], frame=frame),
-            sets.name.split(KEY_SEPARATOR),
-        )
+        table, num_sets = dataclasses.replace(self._parts[0], frame=frame), len(np.unique(set_ids))
+
+        def names_the_sets(cells: pl.Series) -> bool:
+            pairs = pl.DataFrame({"set": set_ids, "value": cells})
+            return cells.n_unique() == num_sets == pairs.n_unique()
+
         return [
-            Levels.of_column(table, name, weights, 0 if name in keys else bands)
-            for name in frame.columns
+            Levels.of_column(table, cells.name, weights, 0 if names_the_sets(cells) else bands)
+            for cells in frame
         ]
 
 

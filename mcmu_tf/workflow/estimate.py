@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mcmu_tf.errors import InputError
+from mcmu_tf.errors import InputError, quoted
 from mcmu_tf.estimation.adjust import Adjuster
 from mcmu_tf.estimation.fitted import FittedModel
-from mcmu_tf.estimation.solver import solve_offsets
+from mcmu_tf.estimation.solver import mean_predictions, solve_offsets
 from mcmu_tf.estimation.trained_sets import errors_of
 from mcmu_tf.io.examples import Examples
 from mcmu_tf.io.schema import Schema
@@ -26,7 +26,7 @@ from mcmu_tf.supervision.totals import Totals
 from mcmu_tf.supervision.weights import are_counts
 from mcmu_tf.workflow.by_columns import ByColumns
 
-_NEARLY_ALL = 0.999  # of a set's weight
+_ROUNDING = 0.005  # another processor may predict a little differently
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +45,8 @@ class Question:
 
 def estimate(fitted: FittedModel, question: Question, schema: Schema) -> pl.DataFrame:
     check_options(EstimateOptions(bands=question.bands))
+    if question.bands == 1:
+        raise InputError("`bands` must be 2 or more, or 0 to keep every value.")
     question, by = _as_in_training(question, fitted), ByColumns(question.by)
     chunks: list[np.ndarray] = []
 
@@ -78,15 +80,13 @@ def estimate(fitted: FittedModel, question: Question, schema: Schema) -> pl.Data
         fitted.set_offsets,
         weights,
         repeats,
-        fitted.fitted_columns,
+        fitted.columns,
+        fitted.metrics["method"] == "counts",
     )
-    totals = trained_totals(fitted) if new is None else _new_totals(new, rows)
-    if new is not None:
-        rows = rows._replace(offsets=adjuster.fit(logits, set_ids, weights, new))
-    subgroups = Subgroups.of(
-        by.levels(weights, sets, question.bands), set_ids, weights, question.versus
-    )
-    return estimate_table(_adding_up(rows, totals), subgroups, totals, fitted.priors.class_names)
+    rows, totals = _with_totals(rows, new, fitted, source)
+    columns = by.levels(weights, set_ids, question.bands)
+    subgroups = Subgroups.of(columns, set_ids, weights, question.versus)
+    return estimate_table(rows, subgroups, totals, fitted.priors.class_names)
 
 
 def trained_totals(fitted: FittedModel) -> SetTotals:
@@ -110,28 +110,59 @@ def _as_in_training(question: Question, fitted: FittedModel) -> Question:
     return dataclasses.replace(question, set_ids=set_ids, sample_weight=weights)
 
 
-def _new_totals(totals: Totals, rows: PredictedRows) -> SetTotals:
-    """Rows that are fewer than a set's members are taken for a random sample of it."""
-    sets = Grouping.of(totals, rows.set_ids, rows.weights)
-    weights = np.bincount(rows.set_ids, rows.weights, len(totals.theta))
+def _with_totals(
+    rows: PredictedRows, new: Totals | None, fitted: FittedModel, source: str
+) -> tuple[PredictedRows, SetTotals]:
+    """The totals that describe these rows, and the offsets that go with them."""
+    adjuster, totals = Adjuster(fitted.priors, fitted.offsets), trained_totals(fitted)
+    set_ids = rows.set_ids if new is None else adjuster.trained_as(new)[rows.set_ids]
+    if fitted.sets is None and new is None:  # an older format knows too little to check the rows
+        return _adding_up(rows, totals), totals
+    if fitted.sets and (set_ids >= 0).all():
+        as_trained = rows._replace(set_ids=set_ids)
+        if not len(strangers := _sets_with_other_rows(as_trained, totals)):
+            return as_trained, totals
+    if new is None:
+        names = quoted(fitted.priors.set_names[index] for index in strangers)
+        raise InputError(
+            f"In set {names}, {source} has other rows or weights than the model was trained on, so "
+            "its totals may not describe them. Give totals that do, as `priors`."
+        )
+    # Rows that are fewer than a set's members are taken for a random sample of it.
+    sets = Grouping.of(new, rows.set_ids, rows.weights)
+    weights = np.bincount(rows.set_ids, rows.weights, len(new.theta))
     sizes = weights / np.average(rows.repeats, weights=rows.weights)
-    return SetTotals(sets.expected_shares(sizes), errors_of(sets, sizes), weights)
+    totals = SetTotals(sets.expected_shares(sizes), errors_of(sets, sizes), weights)
+    if (sets.coverage < 1).any():
+        warnings.warn(
+            f"The totals count more people than {source} holds, so its rows are taken for a random "
+            "sample. If they were picked by any column, the estimate is wrong: give all the rows.",
+            stacklevel=4,
+        )
+    offsets = adjuster.fit(rows.logits, rows.set_ids, rows.weights, new)
+    return _adding_up(rows._replace(offsets=offsets), totals), totals
+
+
+def _sets_with_other_rows(rows: PredictedRows, totals: SetTotals) -> np.ndarray:
+    """Those with more weight than in training, or with as much and yet other predictions."""
+    in_hand = np.bincount(rows.set_ids, rows.weights, len(totals.shares))
+    logits = rows.logits + rows.offsets[rows.set_ids]
+    predicted = mean_predictions(logits, rows.set_ids, len(in_hand), rows.weights)[0]
+    is_off = (np.abs(predicted - totals.shares) > _ROUNDING).any(axis=1)
+    is_heavier = in_hand > (1 + _ROUNDING) * totals.weights
+    return np.flatnonzero(is_heavier | (is_off & _must_add_up(in_hand, totals)))
+
+
+def _must_add_up(in_hand: np.ndarray, totals: SetTotals) -> np.ndarray:
+    """For each set, whether it is here whole, and its totals are exact."""
+    return (in_hand >= (1 - 1e-6) * totals.weights) & ~totals.errors.any(axis=1)
 
 
 def _adding_up(rows: PredictedRows, totals: SetTotals) -> PredictedRows:
-    """Refits the offset of each set that is here whole, and whose totals are exact.
-
-    That changes nothing for the rows that the offset was fitted to, but these may be others.
-    """
     in_hand = np.bincount(rows.set_ids, rows.weights, len(totals.shares))
-    is_bound = (in_hand >= _NEARLY_ALL * totals.weights) & ~totals.errors.any(axis=1)
-    if not (some := is_bound[rows.set_ids] & (rows.weights > 0)).any():
+    if not (some := _must_add_up(in_hand, totals)[rows.set_ids] & (rows.weights > 0)).any():
         return rows
-    offsets = solve_offsets(
-        rows.logits[some],
-        rows.set_ids[some],
-        totals.shares,
-        rows.offsets,
-        weights=rows.weights[some],
+    logits, set_ids, weights = rows.logits[some], rows.set_ids[some], rows.weights[some]
+    return rows._replace(
+        offsets=solve_offsets(logits, set_ids, totals.shares, rows.offsets, 0, weights)
     )
-    return rows._replace(offsets=offsets)

@@ -34,7 +34,8 @@ def estimates_for_report(
         fitted.set_offsets,
         weights,
         repeats,
-        fitted.fitted_columns,
+        fitted.columns,
+        fitted.metrics["method"] == "counts",
     )
     # The sample of a long table stands for all of it.
     totals = trained_totals(fitted)

@@ -115,18 +115,40 @@ def test_a_count_gives_what_its_copies_give(model):
     pd.testing.assert_frame_equal(listed, model.estimate(ROWS, by="party"), atol=1e-3)
 
 
-def test_part_of_a_set_keeps_its_share_and_its_bounds(model):
-    whole, part = (model.estimate(rows, by="party")[-3:] for rows in (ROWS, ROWS[2::3]))
+@pytest.mark.filterwarnings("ignore::mcmu_tf.UnusualInputWarning")
+@pytest.mark.parametrize("priors", [None, PRIORS])
+def test_part_of_a_set_keeps_its_share_and_its_bounds(model, priors):
+    whole, part = (model.estimate(r, by="party", priors=priors)[-3:] for r in (ROWS, ROWS[2::3]))
     for name in ("share", "least", "most"):
         np.testing.assert_allclose(part[name], whole[name], atol=1e-3)
 
 
-def test_other_rows_add_up_to_the_totals_too(model):
+def test_other_rows_need_their_own_totals_and_add_up_to_them(model):
     rows, priors, _ = election(seed=1)
-    for given, totals in ((None, PRIORS), (priors, priors)):
-        table = model.estimate(rows, by="party", priors=given)
-        counts = grid(table, "share") * grid(table, "size")
-        np.testing.assert_allclose(counts.sum(axis=0), totals.sum(), rtol=1e-3)
+    with pytest.raises(InputError, match="Give totals that do"):
+        model.estimate(rows, by="party")
+    table = model.estimate(rows, by="party", priors=priors)
+    counts = grid(table, "share") * grid(table, "size")
+    np.testing.assert_allclose(counts.sum(axis=0), priors.sum(), rtol=1e-3)
+    with pytest.warns(UserWarning, match="taken for a random sample"):
+        model.estimate(rows, by="party", priors=9 * priors + 1)
+
+
+@pytest.mark.parametrize("segregation", [0, 1])
+def test_intervals_allow_for_subgroups_that_the_model_cannot_see(segregation):
+    rng, area = np.random.default_rng(0), np.arange(6000) // 100
+    age = rng.normal(size=60)[area] + rng.normal(size=6000)
+    is_poor = segregation * rng.normal(size=60)[area] + rng.normal(size=6000) > 0
+    labels = age + 1.5 * is_poor + rng.logistic(size=6000) > 1
+    model = MCMUClassifier(method="counts", model="linear", folds=1)
+    model.fit(age[:, None], area, pd.crosstab(area, labels))
+    table = model.estimate(age[:, None], area, by=is_poor)
+    true = pd.crosstab(is_poor, labels, normalize="index").to_numpy().ravel()
+    assert ((table.low < true) & (true < table.high)).all() and set(table.finding) == {
+        "not settled"
+    }
+    assert set(model.estimate(age[:, None], area, by=age > 0).finding) == {"rests on the model"}
+    assert len(model.estimate(age[:, None], area, by=area)) == 2 * 60
 
 
 def test_noise_in_the_totals_widens_the_bounds(model):
@@ -158,6 +180,10 @@ def test_numbers_get_bands_and_spellings_and_gaps_are_subgroups(table_classifier
     assert table["size"].iloc[-1] == rows.income.isna().sum() and np.ptp(table["size"][:4]) < 15
     assert set(table_classifier.estimate(rows, by="home").home) == {"flat", "house", "room"}
     assert len(table_classifier.estimate(rows, by="age", bands=0)) == 3 * rows.age.nunique()
+    dates = table_classifier.estimate(rows, by="moved_in", bands=3).moved_in[::3]
+    assert dates.str.fullmatch(r"20\d\d-.* (or less|to .*|or more)").all() and len(dates) == 3
+    ages = pd.cut(rows.age, [0, 30, 50, 99], labels=["young", "middle", "old"])
+    assert list(table_classifier.estimate(rows, by=ages).age[::3]) == ["young", "middle", "old"]
     by_vector = table_classifier.estimate(rows, by=rows.has_car.rename("size"))
     assert list(by_vector.columns[:2]) == ["input_size", "class"]
 
@@ -184,7 +210,7 @@ def test_the_command_remembers_the_columns_and_keeps_text_as_text(
     written = pd.read_csv("estimates.csv")
     np.testing.assert_allclose(written.high, model.estimate(ROWS, by="party").high, atol=1e-5)
     assert (
-        "'=right" in set(written.party) and "Only the bounds are certain" in capsys.readouterr().out
+        "'=right" in set(written.party) and "which totals cannot prove" in capsys.readouterr().out
     )
     for page in (Path("c.html").read_text(encoding="utf-8"), model.report()):
         assert "&lt;b&gt;left" in page and "<b>left" not in page
@@ -196,6 +222,9 @@ def test_the_command_remembers_the_columns_and_keeps_text_as_text(
     ("arguments", "message"),
     [
         ({"by": "colour"}, "no column 'colour'"),
+        ({"by": ["party", ROWS.votes]}, "one vector or DataFrame"),
+        ({"by": "party", "bands": 1}, "2 or more"),
+        ({"by": "party", "sample_weight": 2 * ROWS.votes}, "other rows or weights"),
         ({"by": []}, "a column's name"),
         ({"by": ["party", "PARTY"]}, "a column twice"),
         ({"by": np.zeros(20)}, "each of the 120 rows"),

@@ -281,7 +281,15 @@ def _tidy(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
 def _from_pandas(column: pd.Series) -> pl.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
         cells = _from_pandas(column.astype(object))
-        return as_text(cells).cast(pl.Categorical) if is_plain(cells) else cells
+        if not is_plain(cells):
+            return cells
+        texts = as_text(cells)
+        in_order = (
+            texts.gather(column.cat.codes.to_numpy().argsort())
+            .drop_nulls()
+            .unique(maintain_order=True)
+        )
+        return texts.cast(pl.Enum(in_order) if column.cat.ordered else pl.Categorical)
     try:
         array = pa.array(column, from_pandas=True)
         if not isinstance(array.type, pa.BaseExtensionType):
