@@ -59,6 +59,7 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
         augment: how training varies images: "none", "shift", "flip" or "strong".
         bags: whether methods that match proportions get a set's rows together in a batch.
         precision: "float32", "mixed_float16" or "mixed_bfloat16".
+        xla: whether to compile training with XLA, where that is faster.
         folds: how many networks to train and average, each with other rows held out to stop,
             select and calibrate by. 0 trains one on all rows, with none of these guards.
         score_by: the label-free score, "likelihood" or "proportions".
@@ -107,6 +108,7 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
     augment: str = Options.augment
     bags: bool = Options.bags
     precision: str = Options.precision
+    xla: bool = Options.xla
     folds: int | None = Options.folds
     score_by: str = Options.score_by
     seed: int = Options.seed

@@ -129,6 +129,7 @@ class TrainingOptions:
     )
     bags: bool = option(True, "Batch a set's rows together, for counts, prop and blend.", bool)
     precision: str = option("auto", "The arithmetic of training.", choices=PRECISIONS)
+    xla: bool = option(True, "Compile training with XLA, where that is faster.", bool)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -12,6 +12,7 @@ from tqdm import tqdm
 from mcmu_tf.cli.process import tune_process
 from mcmu_tf.errors import InputError, UnavailableError
 from mcmu_tf.experiments.experiment import Experiment
+from mcmu_tf.training.device import has_gpu
 
 _BYTES_A_JOB = 4 * 2**30
 
@@ -58,7 +59,7 @@ def train_all(seconds: list[tuple[Experiment, float]], jobs: int | None) -> None
 
 
 def _usual_jobs() -> int:
-    if tf.config.get_visible_devices("GPU") or not hasattr(os, "sysconf"):
+    if has_gpu() or not hasattr(os, "sysconf"):
         return 1
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return min(joblib.cpu_count(), memory // _BYTES_A_JOB)

@@ -5,16 +5,21 @@ import dataclasses
 import tensorflow as tf
 from keras import layers
 
+from mcmu_tf.networks.half_dense import HalfDense
 from mcmu_tf.networks.noise import PooledDropout
 from mcmu_tf.networks.winograd import WinogradConv2D, winograd_wins
 
 
 @dataclasses.dataclass(frozen=True)
 class Blocks:
-    """`fast` swaps in layers that train faster on the same weights, but are not for saving."""
+    """`fast` swaps in layers that train faster on the same weights, but are not for saving.
+
+    `is_half_on_cpu` says that XLA will compile them for a CPU, in bfloat16.
+    """
 
     dropout: float
     fast: bool
+    is_half_on_cpu: bool = False
 
     def convolve(self, x: tf.Tensor, filters: int, size: int = 3, stride: int = 1) -> tf.Tensor:
         suits = self.fast and (size, stride) == (3, 1) and winograd_wins(x.shape[1:], filters)
@@ -36,7 +41,9 @@ class Blocks:
     def dense(self, x: tf.Tensor, widths: list[int]) -> tf.Tensor:
         x = layers.Flatten()(x)
         for width in widths:
-            x = self.activate(layers.Dense(width, use_bias=False)(x))
+            x = self.activate(
+                (HalfDense if self.is_half_on_cpu else layers.Dense)(width, use_bias=False)(x)
+            )
             x = (PooledDropout if self.fast else layers.Dropout)(self.dropout)(x)
         return x
 

@@ -84,6 +84,7 @@ def recipe_for(problem: Problem, options: TrainingOptions, method: str, network:
         optimizer=_optimizer(options.optimizer, network, needs_bags),
         width=options.width,
         bags=options.bags,
+        xla=options.xla,
         scales_features=has_prior,
     )
     numbers = ("epochs", "learning_rate", "weight_decay", "warmup_epochs", "dropout")
@@ -109,4 +110,4 @@ def _optimizer(optimizer: str, network: Network, needs_bags: bool) -> str:
 
 
 def _precision(precision: str, network: Network) -> str:
-    return device.choose_precision(network.is_convolutional) if precision == "auto" else precision
+    return device.choose_precision(network.is_light) if precision == "auto" else precision

@@ -101,12 +101,13 @@ class _Training:
         self.trainer = Trainer(problem, recipe, rows_per_epoch, seed, context.cluster)
         seeds = np.random.default_rng(seed).integers(2**31, size=len(folds)).tolist()
         self.runs = [self.trainer.start(f.train, s) for f, s in zip(folds, seeds, strict=True)]
-        self.name = self._checkpoint_name(seed, scorer.by_proportions)
-        # With nothing held out the kind of score is never used, so a checkpoint of either will do.
+        self.name = self._checkpoint_name(seed, scorer.by_proportions, recipe.precision)
+        # A checkpoint in float32 holds the same variables as one in bfloat16. And with nothing
+        # held out the kind of score is never used, so a checkpoint of either kind will do.
         is_scored = any(len(fold.held_out) for fold in folds)
-        self.other_name = (
-            None if is_scored else self._checkpoint_name(seed, not scorer.by_proportions)
-        )
+        kinds = [scorer.by_proportions] if is_scored else [False, True]
+        precisions = [recipe.precision, recipe.precision.replace("mixed_bfloat16", "float32")]
+        self.other_names = [self._checkpoint_name(seed, k, p) for k in kinds for p in precisions]
         self.stopper, self.epochs_to_check = Stopper(), check_epochs(recipe.epochs)
         self.checks: list[tuple[int, float, float | None]] = []  # epoch, loss, score
         self.test_predictions: list[EpochPredictions] = []
@@ -114,9 +115,8 @@ class _Training:
 
     def resume(self) -> None:
         self.context.cluster.check_same(self.name)
-        state = self.context.checkpoints.load(self.name)
-        if state is None and self.other_name:
-            state = self.context.checkpoints.load(self.other_name)
+        names = dict.fromkeys([self.name, *self.other_names])
+        state = next(filter(None, map(self.context.checkpoints.load, names)), None)
         if state is None:
             return
         self.epoch, self.is_over, self.checks = state["epoch"], state["is_over"], state["checks"]
@@ -219,12 +219,12 @@ class _Training:
             "runs": [] if self.is_over else [self.trainer.snapshot(run) for run in self.runs],
         }
 
-    def _checkpoint_name(self, seed: int, by_proportions: bool) -> str:
+    def _checkpoint_name(self, seed: int, by_proportions: bool, precision: str) -> str:
         """It holds a digest of all that the result depends on."""
         context, weights = self.context, self.trainer.weights(self.runs[-1])
         facts = {
             "data": self.problem.digest,
-            "recipe": self.recipe.description(),
+            "recipe": self.recipe.description() | {"precision": precision},
             "seed": int(seed),
             "shapes": [weight.shape for weight in weights],
             "by_proportions": bool(by_proportions),

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 from mcmu_tf.encoders.layout import Layout
 from mcmu_tf.networks.augment import averaged_over_views, build_augmentation, changes_of
@@ -33,7 +34,9 @@ class NetworkBuilder:
         can_compile = self._is_built_in and "turn" not in changes_of(
             self.recipe.augment, self._layout
         )
-        return can_compile and device.xla_wins(self.recipe.network.is_convolutional)
+        is_alone = tf.distribute.get_strategy().num_replicas_in_sync == 1
+        wins = device.xla_wins(self.recipe.network.is_convolutional)
+        return can_compile and is_alone and wins and self.recipe.xla
 
     def for_training(self, seed: int) -> tuple[keras.Model, keras.Model, keras.Model]:
         """The network, and two models of compact examples around it: to train and to predict."""
@@ -80,8 +83,10 @@ class NetworkBuilder:
 
     def _network(self, precision: str, *, fast: bool = False) -> keras.Model:
         recipe, size = self.recipe, Size(self.problem.priors.num_classes, self.recipe.width)
+        is_half_on_cpu = precision == "mixed_bfloat16" and self.suits_xla and not device.has_gpu()
+        blocks = Blocks(recipe.dropout, fast, is_half_on_cpu)
         with device.precision_policy(precision) if self._is_built_in else contextlib.nullcontext():
-            network = recipe.network.build(self._layout, Blocks(recipe.dropout, fast), size)
+            network = recipe.network.build(self._layout, blocks, size)
         if recipe.scales_features:
             features = keras.Input(self._layout.shape)
             network = keras.Model(features, network(FeatureScales()(features)))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import keras
 import tensorflow as tf
+from tensorflow.python.framework.config import is_op_determinism_enabled
 
 from mcmu_tf.errors import InputError
 
@@ -18,12 +19,16 @@ IDLE_GPU = (
 _NVIDIA_CARDS = Path("/proc/driver/nvidia/gpus")
 
 
-def choose_precision(is_convolutional: bool) -> str:
-    """The fastest Keras policy. On a CPU, only convolutions gain from bfloat16."""
+def has_gpu() -> bool:
+    return bool(tf.config.get_visible_devices("GPU"))
+
+
+def choose_precision(is_light: bool) -> str:
+    """The fastest Keras policy. On a CPU, a light network gains too little from bfloat16."""
     if gpus := tf.config.get_visible_devices("GPU"):
         capability = tf.config.experimental.get_device_details(gpus[0]).get("compute_capability")
         return "mixed_bfloat16" if capability and capability >= (8, 0) else "mixed_float16"
-    return "mixed_bfloat16" if is_convolutional and cpu_has_bfloat16() else "float32"
+    return "mixed_bfloat16" if not is_light and cpu_has_bfloat16() else "float32"
 
 
 def cpu_has_bfloat16() -> bool:
@@ -34,7 +39,8 @@ def cpu_has_bfloat16() -> bool:
 
 def xla_wins(is_convolutional: bool) -> bool:
     """On a CPU, XLA speeds dense layers up, but its convolutions are far slower than oneDNN's."""
-    return bool(tf.config.get_visible_devices("GPU")) or not is_convolutional
+    # On a GPU, it has no deterministic gradient of pooling.
+    return not is_convolutional or (has_gpu() and not is_op_determinism_enabled())
 
 
 @contextlib.contextmanager

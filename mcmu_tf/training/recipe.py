@@ -28,6 +28,7 @@ class Recipe:
     optimizer: str = "adam"
     width: int = TrainingOptions.width
     bags: bool = TrainingOptions.bags
+    xla: bool = TrainingOptions.xla
     scales_features: bool = False  # by how relevant the totals show each to be
     suffix: str = ""  # tells apart two recipes of one method and model
 
@@ -44,6 +45,7 @@ class Recipe:
         """JSON values that tell this recipe from any other, and are the same in every process."""
         # Leaving defaults out lets a checkpoint outlive the addition of a field.
         fields = {name: v for name, v in vars(self).items() if v != getattr(Recipe, name, None)}
+        fields.pop("xla", None)  # which changes only the rounding
         fields["model"] = fields.pop("network").description
         return fields
 

@@ -1,9 +1,12 @@
 """The compiled inner loop: many optimizer steps in one call."""
 
+import contextlib
 import functools
+from collections.abc import Iterator
 
 import keras
 import tensorflow as tf
+from tensorflow.python.framework import ops
 
 from mcmu_tf.losses.base import SetLoss
 from mcmu_tf.losses.replicas import on_whole_batch
@@ -38,7 +41,7 @@ class Steps:
             self.optimizer = keras.optimizers.LossScaleOptimizer(self.optimizer)
         self.optimizer.build(self._trained)  # else the first loss scale is a constant
         # With the bare method, TensorFlow takes each new trainer for a retrace, and warns.
-        self.run = tf.function(
+        self._compiled = tf.function(
             functools.partial(self._run), jit_compile=jit_compile, autograph=False
         )
 
@@ -47,6 +50,12 @@ class Steps:
         """Everything that a step changes."""
         tracked = [*self.model.variables, *self.optimizer.variables]
         return [variable.value for variable in tracked] + self.loss.variables
+
+    def run(self, stack: Batch) -> tf.Tensor:
+        if self._compiled.experimental_get_tracing_count():
+            return self._compiled(stack)
+        with _custom_gradients_forgotten():
+            return self._compiled(stack)
 
     def _run(self, stack: Batch) -> tf.Tensor:
         """Takes a step for each entry of the first axis, and returns their mean finite loss."""
@@ -97,6 +106,19 @@ class Steps:
             gradients = _overflowing_together(gradients)
         self.optimizer.apply(gradients, variables)
         return loss
+
+
+@contextlib.contextmanager
+def _custom_gradients_forgotten() -> Iterator[None]:
+    """TensorFlow lists each one for good, with its graph and variables. Only tracing needs it."""
+    registry = ops.gradient_registry._registry
+    before = set(registry)
+    try:
+        yield
+    finally:
+        for name in registry.keys() - before:
+            if name.startswith("CustomGradient-"):
+                del registry[name]
 
 
 def _overflowing_together(gradients: list[tf.Tensor]) -> list[tf.Tensor]:

@@ -52,7 +52,7 @@ class Trainer:
             self.loss = loss = recipe.build_loss(problem.supervision)
             self._network, trained, predictor = self.builder.for_training(seed)
             total_steps = recipe.epochs * self.shape.steps
-            jit_compile = self.builder.suits_xla and cluster.replicas == 1
+            jit_compile = self.builder.suits_xla
             labelled = problem.supervision.labelled
             term = LabelledTerm(labelled, self.shape) if labelled else None
             self._steps = Steps(trained, loss, recipe, total_steps, term, jit_compile=jit_compile)
