@@ -52,6 +52,13 @@ class ImageFolder:
             )
         return ImageFolder(self.source, inside, self.skipped + len(self) - len(inside))
 
+    def contents(self, index: int) -> bytes:
+        path = Path(self.source, self.paths[index])
+        try:
+            return path.read_bytes()
+        except OSError as error:
+            raise InputError(f"Cannot read the image {path}: {error.strerror}.") from None
+
     def pixels(self, index: int) -> np.ndarray:
         """Height × width × 3 bytes, or 4 with transparency, turned upright."""
         path = Path(self.source, self.paths[index])

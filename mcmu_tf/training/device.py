@@ -9,6 +9,7 @@ import keras
 import tensorflow as tf
 
 from mcmu_tf.errors import InputError
+from mcmu_tf.hardware import cpu_has_bfloat16
 
 IDLE_GPU = (
     "This machine has an NVIDIA GPU that TensorFlow cannot use, so the CPU does the training. "
@@ -24,12 +25,6 @@ def choose_precision(is_convolutional: bool) -> str:
         capability = tf.config.experimental.get_device_details(gpus[0]).get("compute_capability")
         return "mixed_bfloat16" if capability and capability >= (8, 0) else "mixed_float16"
     return "mixed_bfloat16" if is_convolutional and cpu_has_bfloat16() else "float32"
-
-
-def cpu_has_bfloat16() -> bool:
-    """Only Linux is asked. Elsewhere, float32 is the safe answer."""
-    features = Path("/proc/cpuinfo")
-    return features.exists() and b"avx512_bf16" in features.read_bytes()
 
 
 def xla_wins(is_convolutional: bool) -> bool:

@@ -1,0 +1,9 @@
+"""What this machine's processor can do."""
+
+from pathlib import Path
+
+
+def cpu_has_bfloat16() -> bool:
+    """Only Linux is asked. Elsewhere, float32 is the safe answer."""
+    features = Path("/proc/cpuinfo")
+    return features.exists() and b"avx512_bf16" in features.read_bytes()
