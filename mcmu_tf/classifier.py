@@ -72,7 +72,10 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
         priors_where: the rows of the priors to use, such as {"office": "Mayor"}.
         value_column: the column of numbers in a long table of priors.
         skip_unmatched: go on without the sets that have no usable totals.
-        image_size: shrink a folder's images to this longer side.
+        encoder: a pretrained encoder for text or images: "auto", "none", a Hugging Face name
+            or a folder. "auto" downloads one for text and for photographs.
+        image_size: the side that images are brought to: by default 224 for a pretrained encoder,
+            and else at most 64 for those of a folder.
         distribute: "off" keeps training on one device.
         test_epochs: also report the test accuracy in each of this many last epochs.
         verbose: print the check's verdict, a progress bar, and what was chosen.
@@ -119,7 +122,8 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
     priors_where: Mapping[str, Any] | None = Options.priors_where
     value_column: str | None = Options.value_column
     skip_unmatched: bool = Options.skip_unmatched
-    image_size: int = Options.image_size
+    encoder: str = Options.encoder
+    image_size: int | None = Options.image_size
     distribute: str = Options.distribute
     test_epochs: int = Options.test_epochs
     verbose: bool = False

@@ -26,6 +26,9 @@ PRIORS = Limit(10**8, "priors (sets × classes)", "Merge sets or classes.")
 SUBGROUPS = Limit(10**6, "subgroups", "Group by fewer columns, and by none that is a row id.")
 COLUMNS = Limit(5_000, "columns", "Remove some, or pass the numbers as an array.")
 VALUES = Limit(2**22, "values an example", "Shrink the examples: images to 1,024 pixels a side.")
+DENSE_VALUES = Limit(
+    2**30, "values to make dense (rows × columns)", "Reduce it first, as with `TruncatedSVD`."
+)
 
 
 def check_priors(num_sets: int, num_classes: int, source: str) -> None:

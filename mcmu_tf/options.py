@@ -91,8 +91,16 @@ class InputOptions:
     count_noise: float = option(
         0.0, "The standard deviation of privacy noise that was added to each count.", float
     )
-    image_size: int = option(
-        64, "Shrink a folder's images to this longer side.", int, least=8, below=1025
+    encoder: str = option(
+        "auto",
+        "A pretrained encoder for text or images: auto, none, a Hugging Face name or a folder.",
+    )
+    image_size: int | None = option(
+        None,
+        "The side that images are brought to: by default 224 for a pretrained encoder, else at most 64.",
+        int,
+        least=8,
+        below=1025,
     )
 
 

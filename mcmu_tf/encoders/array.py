@@ -88,15 +88,12 @@ class ArrayEncoder(Encoder):
             raise InputError(
                 f"This model takes arrays of shape {self.shape}, unlike {examples.source}."
             )
+        examples = examples.dense()
         if isinstance(self.layer, FromOrigin):
             return examples.unrounded.astype(np.float64)
-        x = examples.x
-        if self.dtype == "uint8" and x.dtype != np.uint8 and (x != x.clip(0, 255).round()).any():
-            raise InputError(
-                f"This model was trained on bytes, but {examples.source} has values that are not "
-                "whole numbers from 0 to 255. Pass the values as stored, without scaling them."
-            )
-        return x.astype(self.dtype, copy=False)
+        if self.dtype == "uint8":
+            return examples.as_bytes()
+        return examples.x.astype(self.dtype, copy=False)
 
     @classmethod
     def _with_profile(cls, layer: keras.Layer, x: CompactExamples) -> Self:

@@ -102,6 +102,7 @@ class Encoding:
         notes: sentences on what was left out, or treated in an unusual way.
         left_out: the reason why each unused column of a table is not a feature.
         variant: tells checkpoints apart where equal compact examples give other features.
+        identifying: the entries of a compact example that say how common it is, if not all.
     """
 
     encoder: Encoder
@@ -113,3 +114,4 @@ class Encoding:
     notes: Sequence[str] = ()
     left_out: Mapping[str, str] = dataclasses.field(default_factory=dict)
     variant: str = ""
+    identifying: np.ndarray | None = None

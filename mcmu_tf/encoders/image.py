@@ -16,6 +16,8 @@ from mcmu_tf.io.examples import Examples
 from mcmu_tf.io.images import ImageFolder
 from mcmu_tf.storage.compact import CompactExamples
 
+USUAL_SIDE = 64  # for a network that is trained from nothing
+
 _REGIONS_A_SIDE = 4
 _POSITION_NOTE = (
     "The examples have the shape of images, but their classes depend on exact rows or columns, "
@@ -29,12 +31,12 @@ class ImageEncoder(ArrayEncoder):
     @classmethod
     def accepts(cls, examples: Examples) -> bool:
         if isinstance(examples, Arrays):
-            return _has_image_shape(examples.x.shape[1:])
+            return has_image_shape(examples.x.shape[1:])
         return isinstance(examples, ImageFolder)
 
     @classmethod
     def recognises(cls, layer: keras.Layer, shape: tuple[int, ...]) -> bool:
-        return isinstance(layer, FitImages | keras.layers.Identity) and _has_image_shape(shape)
+        return isinstance(layer, FitImages | keras.layers.Identity) and has_image_shape(shape)
 
     @classmethod
     def learn(
@@ -42,7 +44,7 @@ class ImageEncoder(ArrayEncoder):
     ) -> tuple[Encoding, CompactExamples]:
         if isinstance(examples, ImageFolder):
             layer = FitImages(
-                _usual_shape(examples, request.options.image_size), name=ENCODER_LAYER
+                _usual_shape(examples, request.options.image_size or USUAL_SIDE), name=ENCODER_LAYER
             )
             x, notes = layer.read(examples), examples.notes
             inputs = keras.Input((None, None, None), dtype="uint8", name="inputs")
@@ -69,7 +71,7 @@ class ImageEncoder(ArrayEncoder):
             return FitImages(self.shape).read(examples)
         if isinstance(self.layer, FitImages):
             x = self._values(examples)
-            if _has_image_shape(x.shape[1:]):
+            if has_image_shape(x.shape[1:]):
                 batches = np.array_split(x.reshape(*x.shape[:3], -1), len(x) // 64 + 1)
                 return np.concatenate([self.layer(batch) for batch in batches])
         return super()._compact(examples)
@@ -91,7 +93,7 @@ class ImageEncoder(ArrayEncoder):
         return Encoding(self, inputs, features, Layout.of_image(shape), parts, variant=variant)
 
 
-def _has_image_shape(shape: tuple[int, ...]) -> bool:
+def has_image_shape(shape: tuple[int, ...]) -> bool:
     return len(shape) in (2, 3) and min(shape[:2]) >= 8 and shape[2:] <= (4,)
 
 

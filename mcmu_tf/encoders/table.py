@@ -1,4 +1,4 @@
-"""Examples that are rows of a table, with columns of numbers, categories and dates."""
+"""Examples that are rows of a table, with columns of numbers, categories, dates and text."""
 
 from collections.abc import Sequence
 
@@ -11,11 +11,13 @@ from mcmu_tf.encoders.bins import Bins, find_bins
 from mcmu_tf.encoders.layout import Layout, Parts
 from mcmu_tf.encoders.profile import Profile, rows_to_read
 from mcmu_tf.encoders.table_layers import MISSING, MOST_INDICATORS, TableFeatures, TableFields
+from mcmu_tf.encoders.text import learn_embedder
 from mcmu_tf.errors import InputError
 from mcmu_tf.io.examples import Examples
 from mcmu_tf.io.tables.columns import Column, choose_columns, parse_columns
-from mcmu_tf.io.tables.reading import Table
+from mcmu_tf.io.tables.reading import Table, as_table
 from mcmu_tf.io.tables.sampled import SampledTable
+from mcmu_tf.io.tables.texts import LIST_OF_TEXTS, non_latin_share
 from mcmu_tf.storage.compact import CompactExamples, collect
 from mcmu_tf.storage.copies import first_in_each_set
 
@@ -48,10 +50,15 @@ class TableEncoder(Encoder):
             length=len(examples),
         )
         frame = parse_columns(examples.sample, columns)
-        layer, fields, bins = _learn_fields(columns, frame, examples.sampled_rows, request)
-        features = TableFeatures.learn(layer.vocabulary_sizes, fields)
+        texts = frame.select(column.name for column in columns if column.kind == "text")
+        embedder, notes = learn_embedder(texts, request.options.encoder)
+        layer, fields, bins = _learn_fields(columns, frame, embedder, examples, request)
+        features = TableFeatures.learn(layer, fields)
         names = [column.name for column in columns]
-        profile = Profile.learn([repr(name) for name in names], _readings(layer, frame, fields))
+        profiled = [
+            f"the length of {name!r}" if name in texts.columns else repr(name) for name in names
+        ] + [f"the script of {name!r}" for name in texts.columns]
+        profile = Profile.learn(profiled, _readings(layer, frame, fields))
         x: CompactExamples = fields
         if len(fields) < len(examples):
             chunks = (layer.encode(parse_columns(chunk, columns)) for chunk in examples.chunks())
@@ -63,18 +70,22 @@ class TableEncoder(Encoder):
             Layout(features.owners.shape),
             Parts(names, layer.owners, layer.owners[features.owners]),
             bins,
-            [f"Left out {name!r}: {why}." for name, why in left_out.items()]
+            notes
+            + [f"Left out {name!r}: {why}." for name, why in left_out.items()]
             + [
                 f"Using {name!r}, a fact about each set: it helps to predict unseen sets."
                 for name in request.facts
             ],
             left_out,
+            identifying=layer.identifying if embedder else None,
         )
         return encoding, x
 
     def encode(self, examples: Examples) -> Encoded:
         if not isinstance(examples, Table):
             raise InputError(f"This model takes a table, which {examples.source} is not.")
+        if examples.source == LIST_OF_TEXTS and len(self.layer.columns) == 1:
+            examples = as_table(pl.DataFrame({self.layer.columns[0].name: examples.frame[:, 0]}))
         frame = parse_columns(examples, self.layer.columns)
         fields = self.layer.encode(frame)
         if self.profile is None:
@@ -85,19 +96,24 @@ class TableEncoder(Encoder):
 
 
 def _learn_fields(
-    columns: Sequence[Column], frame: pl.DataFrame, rows: np.ndarray, request: EncodingRequest
+    columns: Sequence[Column],
+    frame: pl.DataFrame,
+    embedder: keras.Layer | None,
+    table: SampledTable,
+    request: EncodingRequest,
 ) -> tuple[TableFields, np.ndarray, list[Bins]]:
-    """The layer, the fields of `frame`, which holds the training rows `rows`, and their bins."""
-    layer = TableFields.learn(columns, frame, ENCODER_LAYER)
-    fields = layer.encode(frame)
+    """The layer, the fields of `frame`, which holds the table's sample, and their bins."""
+    layer, rows = TableFields.learn(columns, frame, ENCODER_LAYER, embedder), table.sampled_rows
+    fields = layer.encode(frame, rows_to_come=len(table) - len(frame))
     numeric = [index for index, column in enumerate(columns) if column.kind == "number"]
-    tested = np.random.default_rng(0).permutation(first_in_each_set(fields, request.set_ids[rows]))
+    fresh = first_in_each_set(fields[:, layer.identifying] if embedder else fields, request.set_ids[rows])
+    tested = np.random.default_rng(0).permutation(fresh)
     tested = tested[: _MOST_BINNED_CELLS // max(len(numeric), 1)]
     values = {index: frame[columns[index].name].to_numpy()[tested] for index in numeric}
     found = find_bins(values, rows[tested], request.contrasts)
     if found:
         edges = {columns[each.field].name: [*each.lows, *each.highs] for each in found}
-        layer = TableFields.learn(columns, frame, ENCODER_LAYER, edges)
+        layer = TableFields.learn(columns, frame, ENCODER_LAYER, embedder, edges)
         fields = layer.encode(frame)
     return layer, fields, [_in_ranks(each, layer) for each in found] + _rarer_categories(layer)
 
@@ -119,14 +135,21 @@ def _rarer_categories(layer: TableFields) -> list[Bins]:
 
 
 def _readings(layer: TableFields, frame: pl.DataFrame, fields: np.ndarray) -> np.ndarray:
-    """For the profile: a number as it is, a date as its rank, and a category as its code."""
+    """For the profile: a number as it is, a date as its rank, and a category as its code.
+
+    A text gives its length, and after all the columns, whether it is mostly not in Latin letters.
+    """
     rows = rows_to_read(*frame.shape)
     first_fields = layer.owners.searchsorted(np.arange(frame.width))
     readings = fields[rows][:, first_fields].astype(np.float64)
     readings[readings == MISSING] = np.inf
+    scripts = []
     for index, cells in enumerate(frame[rows]):
+        if layer.columns[index].kind == "text":
+            readings[:, index] = cells.str.len_chars().to_numpy()
+            scripts.append(non_latin_share(cells).to_numpy().round())
         if cells.dtype == pl.String:
             readings[(cells == "").to_numpy(), index] = np.nan
         else:
             readings[:, index] = cells.to_numpy()
-    return readings
+    return np.column_stack([readings, *scripts])

@@ -15,6 +15,8 @@ import polars as pl
 import tensorflow as tf
 
 from mcmu_tf.encoders.bins import FEWEST_ROWS
+from mcmu_tf.encoders.hashing import find, hashed
+from mcmu_tf.encoders.vectors import vector_factors
 from mcmu_tf.io.tables.columns import Column
 
 MISSING = -1.0  # as a rank; also the code of a category that was not learned
@@ -29,17 +31,24 @@ _ROWS_AT_ONCE = 50_000
 class TableFields(keras.Layer):
     """Named raw columns → a matrix of fields: ranks from 0 to 1, and category codes.
 
-    Ranks make a number's scale, skew and outliers harmless. A date gives four ranked fields.
+    Ranks make a number's scale, skew and outliers harmless. A date gives four ranked fields,
+    and a text the entries of its vector.
 
     Args:
         columns: each a `Column` as a dict.
         scales: for each column, its vocabulary, or for each of its fields [values, their ranks].
+        embedder: the layer from texts to vectors, if there are columns of text.
     """
 
-    def __init__(self, columns: Sequence[dict], scales: Sequence[list], **kwargs: Any) -> None:
+    def __init__(
+        self, columns: Sequence[dict], scales: Sequence[list], embedder: Any = None, **kwargs: Any
+    ) -> None:
         super().__init__(**{**kwargs, "dtype": "float32", "autocast": False})
         self.columns = tuple(Column(**column) for column in columns)
         self._rules = _Rules(self.columns, scales)
+        is_saved = isinstance(embedder, dict)
+        self.embedder = keras.saving.deserialize_keras_object(embedder) if is_saved else embedder
+        self.built = True
 
     @classmethod
     def learn(
@@ -47,15 +56,16 @@ class TableFields(keras.Layer):
         columns: Sequence[Column],
         frame: pl.DataFrame,
         name: str,
+        embedder: keras.Layer | None,
         edges: Mapping[str, Sequence[float]] = {},
     ) -> Self:
         """`edges` has, by column, values whose ranks must stay apart from their neighbours'."""
         scales = [_learn_scale(c, frame[c.name], edges.get(c.name, ())) for c in columns]
-        return cls([dataclasses.asdict(column) for column in columns], scales, name=name)
+        return cls([dataclasses.asdict(column) for column in columns], scales, embedder, name=name)
 
     @property
     def vocabulary_sizes(self) -> list[int | None]:
-        """For each field, its number of categories, or None if it is a rank."""
+        """For each field, its number of categories, or None if it is not a code."""
         return [
             len(self._rules.scales[owner]) if self.columns[owner].kind == "category" else None
             for owner in self.owners
@@ -64,8 +74,19 @@ class TableFields(keras.Layer):
     @property
     def owners(self) -> np.ndarray:
         """The column of each field."""
-        widths = [_DATE_FIELDS if column.kind == "date" else 1 for column in self.columns]
-        return np.repeat(np.arange(len(widths)), widths)
+        widths = {"date": _DATE_FIELDS, "text": self.embedder and self.embedder.width}
+        return np.repeat(np.arange(len(self.columns)), [widths.get(c.kind, 1) for c in self.columns])
+
+    @property
+    def is_of_text(self) -> np.ndarray:
+        """For each field, whether it is an entry of a text's vector."""
+        return np.array([column.kind == "text" for column in self.columns])[self.owners]
+
+    @property
+    def identifying(self) -> np.ndarray:
+        """The fields that say how common a row is. Of a text's, the first few are enough."""
+        places = np.arange(len(self.owners)) - self.owners.searchsorted(self.owners)
+        return np.flatnonzero(places < _DATE_FIELDS)
 
     def ranks_of(self, column: int, values: Sequence[float]) -> np.ndarray:
         """The ranks that these values get in a column of numbers."""
@@ -75,31 +96,44 @@ class TableFields(keras.Layer):
         dtypes = {input_name(column): _dtype(column) for column in self.columns}
         return {name: keras.Input((), dtype=dtype, name=name) for name, dtype in dtypes.items()}
 
-    def encode(self, frame: pl.DataFrame) -> np.ndarray:
-        """`call` for many rows: text goes through TensorFlow once for each distinct value."""
-        encoded = np.empty((len(frame), len(self.owners)), np.float32)
-        for start in range(0, len(frame), _ROWS_AT_ONCE):
+    def encode(self, frame: pl.DataFrame, rows_to_come: int = 0) -> np.ndarray:
+        """`call` for many rows: a string goes through TensorFlow once for each distinct value."""
+        encoded, plain = np.empty((len(frame), len(self.owners)), np.float32), self._rules.plain
+        if names := [column.name for column in self.columns if column.kind == "text"]:
+            texts = frame.select(pl.concat_list(names))[:, 0].explode().to_list()
+            vectors = self.embedder.encode(texts, rows_to_come * len(names))
+            encoded[:, self.is_of_text] = vectors.reshape(len(frame), -1)
+        places = ~self.is_of_text if names else slice(None)
+        for start in range(0, len(frame) if plain else 0, _ROWS_AT_ONCE):
             part = frame.slice(start, _ROWS_AT_ONCE)
-            distinct, indices = zip(*(_distinct(part[c.name]) for c in self.columns), strict=True)
+            distinct, indices = zip(*(_distinct(part[c.name]) for c, _ in plain), strict=True)
             fields = self._rules.compiled(distinct)
             expanded = [field.numpy()[index] for field, index in zip(fields, indices, strict=True)]
-            encoded[start : start + len(part)] = np.concatenate(expanded, axis=1)
+            encoded[start : start + len(part), places] = np.concatenate(expanded, axis=1)
         return encoded
 
     def call(self, cells: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        return tf.concat(self._rules.apply([cells[input_name(c)] for c in self.columns]), axis=1)
+        fields = [
+            self.embedder(cells[input_name(column)])
+            if column.kind == "text"
+            else _encode(column, scale, cells[input_name(column)])
+            for column, scale in zip(self.columns, self._rules.scales, strict=True)
+        ]
+        return tf.concat(fields, axis=1)
 
     def compute_output_spec(self, cells: Any) -> keras.KerasTensor:
         return keras.KerasTensor((None, len(self.owners)))
 
     def get_config(self) -> dict[str, Any]:
         columns = [dataclasses.asdict(column) for column in self.columns]
-        return {**super().get_config(), "columns": columns, "scales": self._rules.scales}
+        embedder = keras.saving.serialize_keras_object(self.embedder)
+        own = {"columns": columns, "scales": self._rules.scales, "embedder": embedder}
+        return {**super().get_config(), **own}
 
 
 @keras.saving.register_keras_serializable("mcmu_tf")
 class TableFeatures(keras.Layer):
-    """Fields → centred features: smooth curves of each rank, then an indicator for each code.
+    """Fields → centred features: curves of each rank, an indicator for each code, texts' vectors.
 
     The curves let even a linear model fit any smooth effect of one column. The higher ones are
     scaled down, so that weight decay prefers simple effects.
@@ -108,20 +142,30 @@ class TableFeatures(keras.Layer):
         ranked: the fields that are ranks.
         indicators: [field, code] pairs; a missing number is a code too.
         mean: what to subtract from the features.
+        passed, factors: the fields that are entries of vectors, and what to multiply each by.
     """
 
     def __init__(
-        self, ranked: list[int], indicators: list[list[int]], mean: list[float], **kwargs: Any
+        self,
+        ranked: list[int],
+        indicators: list[list[int]],
+        mean: list[float],
+        passed: Sequence[int] = (),
+        factors: Sequence[float] = (),
+        **kwargs: Any,
     ) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
         self.ranked = np.array(ranked, np.int32)
         self.indicators = np.array(indicators, np.int32).reshape(-1, 2)
         self.mean = np.array(mean, np.float32)
+        self.passed, self.factors = np.array(passed, np.int32), np.array(factors, np.float32)
 
     @classmethod
-    def learn(cls, vocabulary_sizes: list[int | None], fields: np.ndarray) -> Self:
-        has_missing = (fields == MISSING).any(axis=0)
-        ranked = [field for field, size in enumerate(vocabulary_sizes) if size is None]
+    def learn(cls, layer: TableFields, fields: np.ndarray) -> Self:
+        vocabulary_sizes, is_of_text = layer.vocabulary_sizes, layer.is_of_text
+        has_missing = (fields == MISSING).any(axis=0) & ~is_of_text
+        is_ranked = np.array([size is None for size in vocabulary_sizes]) & ~is_of_text
+        ranked, passed = np.flatnonzero(is_ranked).tolist(), np.flatnonzero(is_of_text).tolist()
         indicators = [
             [field, code]
             for field, size in enumerate(vocabulary_sizes)
@@ -130,13 +174,18 @@ class TableFeatures(keras.Layer):
             )
         ]
         sample = fields[:: len(fields) // 20_000 + 1]
-        mean = tf.reduce_mean(cls(ranked, indicators, [0.0])(sample), axis=0)
-        return cls(ranked, indicators, mean.numpy().tolist(), name="features")
+        factors = [
+            factor
+            for column in np.unique(layer.owners[is_of_text])
+            for factor in vector_factors(sample[:, layer.owners == column]).tolist()
+        ]
+        mean = tf.reduce_mean(cls(ranked, indicators, [0.0], passed, factors)(sample), axis=0)
+        return cls(ranked, indicators, mean.numpy().tolist(), passed, factors, name="features")
 
     @property
     def owners(self) -> np.ndarray:
         """The field of each feature."""
-        return np.concatenate([np.tile(self.ranked, 4), self.indicators[:, 0]])
+        return np.concatenate([np.tile(self.ranked, 4), self.indicators[:, 0], self.passed])
 
     def call(self, fields: tf.Tensor) -> tf.Tensor:
         ranks = tf.gather(fields, self.ranked, axis=1)
@@ -146,29 +195,31 @@ class TableFeatures(keras.Layer):
         codes = tf.gather(fields, self.indicators[:, 0], axis=1)
         # An even split of the rows then has unit variance, as a rank has.
         indicators = 2 * tf.cast(codes == self.indicators[:, 1].astype(np.float32), tf.float32)
-        return tf.concat([*curves, indicators], axis=1) - self.mean
+        vectors = [tf.gather(fields, self.passed, axis=1) * self.factors] if self.passed.size else []
+        return tf.concat([*curves, indicators, *vectors], axis=1) - self.mean
 
     def compute_output_spec(self, fields: Any) -> keras.KerasTensor:
         return keras.KerasTensor((None, len(self.owners)))
 
     def get_config(self) -> dict[str, Any]:
-        arrays = {name: getattr(self, name).tolist() for name in ("ranked", "indicators", "mean")}
-        return {**super().get_config(), **arrays}
+        names = ("ranked", "indicators", "mean", "passed", "factors")
+        return {**super().get_config(), **{name: getattr(self, name).tolist() for name in names}}
 
 
 class _Rules:
     """How to encode each column. Kept apart because Keras would wrap and walk every list."""
 
     def __init__(self, columns: Sequence[Column], scales: Sequence[list]) -> None:
-        self.columns, self.scales = columns, scales
+        self.scales = scales
+        self.plain = [pair for pair in zip(columns, scales, strict=True) if pair[0].kind != "text"]
 
     @cached_property
     def compiled(self) -> Callable[[Sequence[tf.Tensor]], list[tf.Tensor]]:
-        specs = tuple(tf.TensorSpec([None], _dtype(column)) for column in self.columns)
-        return tf.function(self.apply, autograph=False).get_concrete_function(specs)
+        specs = tuple(tf.TensorSpec([None], _dtype(column)) for column, _ in self.plain)
+        return tf.function(self._apply, autograph=False).get_concrete_function(specs)
 
-    def apply(self, cells: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        return [_encode(*each) for each in zip(self.columns, self.scales, cells, strict=True)]
+    def _apply(self, cells: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        return [_encode(*pair, each) for pair, each in zip(self.plain, cells, strict=True)]
 
 
 def _dtype(column: Column) -> str:
@@ -191,6 +242,8 @@ def _distinct(cells: pl.Series) -> tuple[tf.Tensor, np.ndarray | slice]:
 
 
 def _learn_scale(column: Column, cells: pl.Series, edges: Sequence[float]) -> list:
+    if column.kind == "text":
+        return []
     distinct, index = _distinct(cells)
     if column.kind != "category":
         fields = _numbers(column, distinct).numpy()[index].T
@@ -226,22 +279,14 @@ def _folded(texts: tf.Tensor) -> tf.Tensor:
 
 
 def _code(cells: tf.Tensor, vocabulary: list[str]) -> tf.Tensor:
-    """Each cell's place in the vocabulary.
-
-    Searching sorted hashes needs no lookup table, which a server would have to initialise.
-    """
+    """Each cell's place in the vocabulary."""
     if not vocabulary:
         return tf.fill(tf.shape(cells), MISSING)
     with tf.init_scope():
-        known = _hashed(tf.constant(vocabulary)).numpy()
-    codes, hashes = known.argsort(), _hashed(_folded(cells))
-    place = tf.minimum(tf.searchsorted(known[codes], hashes), len(known) - 1)
-    is_known = tf.gather(known[codes], place) == hashes
+        known = hashed(tf.constant(vocabulary)).numpy()
+    codes = known.argsort()
+    place, is_known = find(known[codes], hashed(_folded(cells)))
     return tf.where(is_known, tf.gather(codes.astype(np.float32), place), MISSING)
-
-
-def _hashed(texts: tf.Tensor) -> tf.Tensor:
-    return tf.strings.to_hash_bucket_fast(texts, 2**62)
 
 
 def _rank(values: tf.Tensor, knots: list[float], ranks: list[float]) -> tf.Tensor:

@@ -30,6 +30,7 @@ class Drawing:
         import numpy as np
 
         from mcmu_tf import limits
+        from mcmu_tf.encoders.image import USUAL_SIDE
         from mcmu_tf.encoders.image_layers import FitImages
         from mcmu_tf.experiments.labelled import load_labelled
         from mcmu_tf.experiments.matrices import draw_sets, part_of_each_set, prior_matrix
@@ -38,7 +39,8 @@ class Drawing:
 
         if self.set_share > 1:
             raise InputError(f"--set_share is a share, at most 1: {self.set_share}")
-        resize = FitImages((options.image_size, options.image_size, 3))
+        side = options.image_size or USUAL_SIDE
+        resize = FitImages((side, side, 3))
         data = load_labelled(self.dataset, lambda image: resize.call(image[None])[0])
         data = data.without_its_test_split() if self.hold_back else data
         classes, rng = np.array(data.class_names), np.random.default_rng(options.seed)

@@ -7,10 +7,12 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import scipy.sparse
 from numpy.typing import ArrayLike
 
 from mcmu_tf import limits
@@ -25,13 +27,31 @@ _EXACT_ENOUGH = 2**12  # below this, float32 keeps three decimal places
 class Arrays:
     """An array with an example in each row, and any named vectors that came with it."""
 
-    x: np.ndarray  # bytes or float32
+    x: np.ndarray  # bytes or float32; or, if `is_sparse`, a CSR array that stands in for one
     source: str
     unrounded: np.ndarray  # as given, if float32 may have lost digits that matter; else `x`
     vectors: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
-        return len(self.x)
+        return self.x.shape[0]
+
+    @property
+    def is_sparse(self) -> bool:
+        return scipy.sparse.issparse(self.x)
+
+    def dense(self) -> "Arrays":
+        if not self.is_sparse:
+            return self
+        limits.DENSE_VALUES.check(math.prod(self.x.shape), self.source)
+        return as_arrays(scipy.sparse.csr_array(self.unrounded).toarray(), self.source)
+
+    def as_bytes(self) -> np.ndarray:
+        if self.x.dtype != np.uint8 and (self.x != self.x.clip(0, 255).round()).any():
+            raise InputError(
+                f"This model takes bytes, but {self.source} has values that are not whole "
+                "numbers from 0 to 255. Pass the values as stored, without scaling them."
+            )
+        return self.x.astype(np.uint8, copy=False)
 
     def text(self, name: str) -> pl.Series:
         """The vector `name`, as names of sets, labels or ids."""
@@ -61,6 +81,8 @@ def as_names(values: ArrayLike | pl.Series) -> pl.Series:
 
 def as_arrays(values: ArrayLike, source: str = "the array") -> Arrays:
     """Checks that `values` are finite numbers. Bytes stay bytes; all else becomes float32."""
+    if scipy.sparse.issparse(values):
+        return _as_sparse(values, source)
     try:
         x = given = np.asarray(values)
         limits.VALUES.check(math.prod(x.shape[1:]), source)
@@ -77,12 +99,28 @@ def as_arrays(values: ArrayLike, source: str = "the array") -> Arrays:
     if x.dtype != np.uint8:
         is_finite = np.isfinite(x).reshape(len(x), -1).all(axis=1)
         if not is_finite.all():
-            raise InputError(
-                f"Row {is_finite.argmin()} (counting from 0) of {source} holds NaN or infinity. "
-                "Fill it in, or pass a table, which may have missing values."
-            )
+            raise _not_finite(int(is_finite.argmin()), source)
     is_large = given.itemsize >= 4 and max(x.max(), -float(x.min())) > _EXACT_ENOUGH
     return Arrays(x, source, given if is_large else x)
+
+
+def _as_sparse(values: Any, source: str) -> Arrays:
+    if values.ndim != 2 or 0 in values.shape:
+        raise InputError(f"Expected an example in each row, but {source} has shape {values.shape}.")
+    limits.VALUES.check(values.shape[1], source)
+    given = scipy.sparse.csr_array(values)
+    with np.errstate(over="ignore"):
+        x = given.astype(np.float32, copy=False)
+    if not (is_finite := np.isfinite(x.data)).all():
+        raise _not_finite(x.indptr.searchsorted(is_finite.argmin(), "right") - 1, source)
+    return Arrays(x, source, given)
+
+
+def _not_finite(row: int, source: str) -> InputError:
+    return InputError(
+        f"Row {row} (counting from 0) of {source} holds NaN or infinity. "
+        "Fill it in, or pass a table, which may have missing values."
+    )
 
 
 def read_arrays(path: str | os.PathLike[str]) -> Arrays:

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from mcmu_tf.storage.compact import CompactExamples, pieces
+from mcmu_tf.storage.compact import CompactExamples, collect, pieces
 from mcmu_tf.supervision.weights import ids_within_sets
 
 _CHANCE = 1e-4
@@ -11,14 +11,16 @@ _WIDE = 64  # values in a row; with more, equal rows are never chance
 _SAMPLE_ROWS = 250_000
 
 
-def find_copies(x: CompactExamples) -> np.ndarray:
+def find_copies(x: CompactExamples, entries: np.ndarray | None = None) -> np.ndarray:
     """For each row, the index of the first row that it is a copy of, or else its own.
 
     Equal rows are not copies when their values are so common that different people, say,
-    would be expected to share them.
+    would be expected to share them. If `entries` are given, only those are judged for that.
     """
     originals = find_equals(x)
     repeats = np.flatnonzero(originals != np.arange(len(x)))
+    if entries is not None and len(repeats):
+        x = collect((piece[:, entries] for piece in pieces(x)), len(x))
     if x[0].size <= _WIDE and len(repeats):
         by_chance = repeats[_expected_twins(x, repeats) > _CHANCE]
         originals[by_chance] = by_chance

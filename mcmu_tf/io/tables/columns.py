@@ -21,6 +21,7 @@ from mcmu_tf.io.tables.cells import (
     to_numbers,
 )
 from mcmu_tf.io.tables.reading import UNNAMED, Table, header_key, is_plain
+from mcmu_tf.io.tables.texts import TEXT_COLUMN, is_free_text
 
 ID_NAME = (
     r"(?i)(^|[ _.-])(id|uuid|guid)$|^id[ _.-]|^(index|key|#|__index_level_\d+__)$|^(row|record|case"
@@ -39,7 +40,7 @@ class Column:
     """A feature, and how its training file spelled it."""
 
     name: str
-    kind: Literal["number", "category", "date"]
+    kind: Literal["number", "category", "date", "text"]
     true_word: str = ""  # "true" or "yes", for a boolean
     digits: int = 0  # the length of codes such as 007, to restore zeros that were lost
     day_first: bool | None = None
@@ -79,6 +80,8 @@ def choose_columns(
             continue
         column = describe_column(table, name)
         values = _parse(table, column)
+        if column.kind == "category" and _is_text(values, is_chosen=bool(kept)):
+            column = Column(name, "text")
         column = replace(column, is_optional=name in facts)
         is_chosen = kept or column.is_optional
         if not is_chosen and (reason := _unfit_values(column, values, np.asarray(set_ids), length)):
@@ -97,7 +100,7 @@ def choose_columns(
 
 
 def parse_columns(table: Table, columns: Sequence[Column]) -> pl.DataFrame:
-    """Numbers as floats with NaN for missing; categories and ISO dates as text with ""."""
+    """Numbers as floats with NaN for missing; categories, texts and ISO dates as strings with ""."""
     if absent := [c.name for c in columns if c.is_optional and not table.matches(c.name)]:
         empty = [pl.lit(None, pl.String).alias(name) for name in absent]
         frame = table.frame.with_columns(empty)
@@ -151,6 +154,10 @@ def describe_column(table: Table, name: str) -> Column:
     return Column(name, "number" if not is_code and _is_numbers(texts, distinct) else "category")
 
 
+def _is_text(cells: pl.Series, *, is_chosen: bool) -> bool:
+    return header_key(cells.name) == TEXT_COLUMN or is_free_text(cells, is_chosen=is_chosen)
+
+
 def _is_plain_numbers(cells: pl.Series) -> bool:
     if cells.dtype != pl.String:
         return cells.dtype.is_numeric()
@@ -172,6 +179,8 @@ def _is_numbers(texts: pl.Series, distinct: pl.Series) -> bool:
 def _parse(table: Table, column: Column) -> pl.Series:
     """Float64, Datetime or String values, null where missing."""
     cells = table.cells(column.name)
+    if column.kind == "text":
+        return as_text(cells)
     if column.kind == "category":
         return _categories(cells, column)
     if cells.dtype in (pl.Categorical, pl.Enum):
@@ -235,12 +244,9 @@ def _unfit_values(
         return "is the same in every row"
     if column.kind == "number" and len(distinct) == len(values) and _is_numbering(distinct, length):
         return "identifies rows"
-    if column.kind == "category" and len(present) >= _ENOUGH_ROWS:
-        share = len(distinct) / len(present)
-        if share > 0.5 and distinct.str.count_matches(" ").sum() >= 3 * len(distinct):
-            return "is free text"
-        if share > 0.9:
-            return "identifies rows"
+    is_long_enough = len(present) >= _ENOUGH_ROWS
+    if column.kind == "category" and is_long_enough and len(distinct) > 0.9 * len(present):
+        return "identifies rows"
     if _restates(values, set_ids) or _restates(present, set_ids[values.is_not_null().to_numpy()]):
         return RESTATES_THE_SET
     return None

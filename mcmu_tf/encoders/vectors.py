@@ -1,0 +1,31 @@
+"""Features from an embedding: a vector whose entries mean something only together."""
+
+from collections.abc import Sequence
+
+import keras
+import numpy as np
+
+from mcmu_tf.encoders.base import Encoder, Encoding
+from mcmu_tf.encoders.layout import Layout, Parts
+from mcmu_tf.storage.compact import CompactExamples
+
+_VARIANCE = 64  # of all the entries together
+_SAMPLE_ROWS = 20_000
+
+
+def vector_factors(vectors: np.ndarray) -> np.ndarray:
+    """What to multiply each entry by."""
+    variance = float(vectors.var(axis=0, dtype=np.float64).sum())
+    return np.full(vectors.shape[1], (_VARIANCE / variance) ** 0.5 if variance > 1e-8 else 0.0)
+
+
+def vector_encoding(
+    encoder: Encoder, inputs: keras.KerasTensor, x: CompactExamples, name: str, notes: Sequence[str]
+) -> Encoding:
+    """For compact examples that are one embedding each, which a report calls `name`."""
+    sample, whole = x[:: len(x) // _SAMPLE_ROWS + 1], np.zeros(encoder.shape, int)
+    factors = vector_factors(sample)
+    offsets = -factors * sample.mean(axis=0, dtype=np.float64)
+    features = keras.layers.Rescaling(factors.tolist(), offsets.tolist(), dtype="float32")
+    parts = Parts([name], whole, whole)
+    return Encoding(encoder, inputs, features, Layout(encoder.shape), parts, notes=notes)
