@@ -21,6 +21,7 @@ from mcmu_tf.io.schema import Schema
 from mcmu_tf.io.tables.reading import Table, TableFile, as_table, header_key
 from mcmu_tf.io.tables.sampled import SampledTable
 from mcmu_tf.io.tables.shards import Shards
+from mcmu_tf.io.tables.texts import as_texts
 
 Examples: TypeAlias = Table | SampledTable | Arrays | ImageFolder
 _Opened: TypeAlias = Examples | TableFile | Shards
@@ -112,7 +113,7 @@ def _open(x: Any, encoding: str) -> _Opened:
     if isinstance(x, pd.DataFrame | pl.DataFrame):
         return as_table(x)
     if not isinstance(x, str | os.PathLike):
-        return as_arrays(x)
+        return as_texts(x) or as_arrays(x)
     if not Path(x).exists():
         raise InputError(f"Cannot read {x}: there is no such file or folder.")
     if Path(x).is_dir():

@@ -108,7 +108,7 @@ def read_problem(data: UserData, options: Options) -> tuple[Problem, Supervision
         is_moved_on_request=options.augment not in ("auto", "none"),
     )
     encoding, compact = learn_encoding(examples, request)
-    originals = find_copies(compact)
+    originals = find_copies(compact, encoding.identifying)
     stated = _with_evidence(stated, compact, originals, options.weight_kind)
     problem = Problem(compact, stated, encoding, originals)
     can_use_facts = options.method in ("auto", "counts") and request.standardise
