@@ -21,11 +21,13 @@ class Layout:
         shape: of one example's features.
         is_image: whether that shape is height × width × channels.
         can_shift: whether they are images that show the same class when moved a little.
+        has_embedding: whether they include the vector of a text or a photograph.
     """
 
     shape: tuple[int, ...]
     is_image: bool = False
     can_shift: bool = False
+    has_embedding: bool = False
 
     @classmethod
     def of_image(cls, shape: tuple[int, ...]) -> "Layout":

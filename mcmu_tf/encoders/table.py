@@ -67,7 +67,7 @@ class TableEncoder(Encoder):
             cls(layer, fields.shape[1:], "float32", profile),
             layer.keras_inputs(),
             features,
-            Layout(features.owners.shape),
+            Layout(features.owners.shape, has_embedding=embedder is not None),
             Parts(names, layer.owners, layer.owners[features.owners]),
             bins,
             notes

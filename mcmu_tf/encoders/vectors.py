@@ -27,5 +27,5 @@ def vector_encoding(
     factors = vector_factors(sample)
     offsets = -factors * sample.mean(axis=0, dtype=np.float64)
     features = keras.layers.Rescaling(factors.tolist(), offsets.tolist(), dtype="float32")
-    parts = Parts([name], whole, whole)
-    return Encoding(encoder, inputs, features, Layout(encoder.shape), parts, notes=notes)
+    layout, parts = Layout(encoder.shape, has_embedding=True), Parts([name], whole, whole)
+    return Encoding(encoder, inputs, features, layout, parts, notes=notes)

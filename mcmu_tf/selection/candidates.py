@@ -36,7 +36,9 @@ def candidates(
     is_cross_table = options.model == "auto" and has_spare_sets(problem.priors)
     is_cross_table = is_cross_table and problem.is_cross_table
     num_totals = np.count_nonzero(problem.priors.sizes) * (problem.priors.num_classes - 1)
-    if is_cross_table or num_totals < _FEWEST_TOTALS_FOR_A_HIDDEN_LAYER:
+    # Totals that cannot even fix a linear model of an embedding have no use for a hidden layer.
+    fewest = layout.shape[0] if layout.has_embedding else _FEWEST_TOTALS_FOR_A_HIDDEN_LAYER
+    if is_cross_table or num_totals < fewest:
         for_counts = for_counts[:1]
     if options.method == "counts" or supervision.margins:  # no other method can use margins
         pairs = [("counts", network) for network in for_counts]

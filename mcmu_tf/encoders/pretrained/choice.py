@@ -12,7 +12,7 @@ from mcmu_tf.errors import InputError, UnavailableError
 from mcmu_tf.io.tables.texts import count_words, non_latin_share
 
 FOR_PHOTOGRAPHS = "facebook/dinov2-small"
-FOR_ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
+FOR_ENGLISH = "intfloat/e5-small-v2"
 FOR_OTHER_LANGUAGES = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 # Words that nearly every English sentence has one of, and that other languages rarely use.

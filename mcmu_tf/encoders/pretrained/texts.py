@@ -1,5 +1,6 @@
 """A pretrained text transformer, as a layer from raw text to a vector."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Self
@@ -25,10 +26,10 @@ class TextEmbedder(Embedder):
 
     noun = "text"
 
-    def __init__(self, subwords: Subwords | dict, takes_first: bool, **kwargs: Any) -> None:
+    def __init__(self, subwords: Subwords | dict, takes_first: bool, prefix: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.subwords = Subwords(**subwords) if isinstance(subwords, dict) else subwords
-        self.takes_first = takes_first
+        self.takes_first, self.prefix = takes_first, prefix
 
     @classmethod
     def load(cls, checkpoint: Checkpoint) -> Self:
@@ -41,6 +42,8 @@ class TextEmbedder(Embedder):
             return cls(
                 Subwords.of(checkpoint.settings("tokenizer.json"), most),
                 pooling.get("pooling_mode_cls_token") or pooling.get("pooling_mode") == "cls",
+                # The E5 models were trained with it, which only their description says.
+                "query: " if re.search(r"\be5-", checkpoint.name) else "",
                 source=checkpoint.name,
                 family=checkpoint.family,
                 design=backbone.get_config(),
@@ -48,14 +51,14 @@ class TextEmbedder(Embedder):
             )
 
     def call(self, texts: tf.Tensor) -> tf.Tensor:
-        return self._embed(self.backbone, self.subwords.tokens(texts).to_tensor(-1))
+        return self._embed(self.backbone, self._tokens(texts).to_tensor(-1))
 
     def encode(self, texts: Sequence[str], to_come: int = 0) -> np.ndarray:
         """`call` for many texts. `to_come` is how many more later calls will bring."""
 
         def start(new: np.ndarray) -> Job:
             parts = np.array_split(new, len(new) // _TEXTS_AT_ONCE + 1)
-            ids = tf.concat([self._tokens(tf.constant([texts[i] for i in p])) for p in parts], 0)
+            ids = tf.concat([self._tokenize(tf.constant([texts[i] for i in p])) for p in parts], 0)
             return Job(len(ids.values), self._batches(ids.values.numpy(), ids.row_splits.numpy()))
 
         return self._cached(map(str.encode, texts), start, to_come)
@@ -70,9 +73,12 @@ class TextEmbedder(Embedder):
                 batch = ids[splits[places, None] + np.arange(length)]
                 yield Batch(places, self._compiled(batch).numpy(), batch.size)
 
+    def _tokens(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        return self.subwords.tokens(self.prefix + texts)
+
     @cached_property
-    def _tokens(self) -> Callable[[tf.Tensor], tf.RaggedTensor]:
-        return for_texts(self.subwords.tokens)
+    def _tokenize(self) -> Callable[[tf.Tensor], tf.RaggedTensor]:
+        return for_texts(self._tokens)
 
     @cached_property
     def _compiled(self) -> Callable[[np.ndarray], tf.Tensor]:
@@ -90,4 +96,5 @@ class TextEmbedder(Embedder):
         return tf.math.l2_normalize(tokens[:, 0] if self.takes_first else tf.reduce_sum(tokens, 1), 1)
 
     def _settings(self) -> dict[str, Any]:
-        return {"subwords": self.subwords.settings(), "takes_first": self.takes_first}
+        subwords = self.subwords.settings()
+        return {"subwords": subwords, "takes_first": self.takes_first, "prefix": self.prefix}
