@@ -57,7 +57,9 @@ def compare(name: str, args: argparse.Namespace, work: Path) -> None:
 
         by_torch(first, "float32")
         theirs = np.load(work / "vectors.npy")
-        served, fast = (np.sum(v * theirs, axis=1).min() for v in (layer.call(first), layer.encode(first)))
+        served, fast = (
+            np.sum(v * theirs, axis=1).min() for v in (layer.call(first), layer.encode(first))
+        )
         print(f"{name}: least cosine {served:.5f} as served, {fast:.5f} as trained on", flush=True)
         dtype, seconds = "bfloat16" if cpu_has_bfloat16() else "float32", []
         for turn in range(1 + args.rounds if args.rounds else 0):

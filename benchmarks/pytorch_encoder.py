@@ -31,7 +31,9 @@ def tokenizer() -> transformers.PreTrainedTokenizerBase:
 
 def of_texts(texts: list[str], dtype: str) -> np.ndarray:
     """In batches of 32, sorted by length, as sentence-transformers does."""
-    ids = tokenizer()([PREFIX + t for t in texts], truncation=True, max_length=MOST_TOKENS).input_ids
+    ids = tokenizer()(
+        [PREFIX + t for t in texts], truncation=True, max_length=MOST_TOKENS
+    ).input_ids
     order, parts = np.argsort([len(each) for each in ids]), []
     for start in range(0, len(ids), 32):
         rows = [ids[i] for i in order[start : start + 32]]

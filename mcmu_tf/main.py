@@ -59,6 +59,7 @@ def train(job: Job, options: Options) -> None:
     from mcmu_tf.classifier import MCMUClassifier
     from mcmu_tf.training.cluster import find_cluster
 
+    options = options.without_default_encoder() if job.data is None else options
     cluster = find_cluster(options.distribute)
     classifier = MCMUClassifier(**dataclasses.asdict(options), verbose=True)
     read = _drawn_sets if job.data is None else _own_files

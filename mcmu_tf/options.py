@@ -7,7 +7,7 @@ import dataclasses
 import math
 from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from mcmu_tf.errors import InputError, quoted
 from mcmu_tf.io.schema import Schema
@@ -97,7 +97,8 @@ class InputOptions:
     )
     image_size: int | None = option(
         None,
-        "The side that images are brought to: by default 224 for a pretrained encoder, else at most 64.",
+        "The side that images are brought to: by default 224 for a pretrained encoder, and else "
+        "at most 64.",
         int,
         least=8,
         below=1025,
@@ -173,6 +174,10 @@ class Options(ReadingOptions, InputOptions, SelectionOptions, TrainingOptions):
 
     def __post_init__(self) -> None:
         check_options(self)
+
+    def without_default_encoder(self) -> Self:
+        """For results that are compared with the paper's, which uses no outside data."""
+        return dataclasses.replace(self, encoder="none") if self.encoder == "auto" else self
 
     def part(self, group: type[_Group]) -> _Group:
         return group(**values_of(self, group))

@@ -61,6 +61,8 @@ def as_flagfile(*options: Any) -> str:
             value, kind = getattr(option, field.name), field.metadata["kind"]
             if field.name == "margins":  # the one list of files
                 value = [str(Path(name).absolute()) for name in value]
+            if field.name == "encoder" and value not in ("auto", "none") and Path(value).is_dir():
+                value = Path(value).absolute()
             if kind is dict:
                 value = [f"{name}={item}" for name, item in (value or {}).items()]
             if kind in (list, dict):

@@ -70,11 +70,17 @@ class NGrams(keras.Layer):
         rows, hashes = _terms(self.words, texts)
         places, is_known = find(self.hashes.value, hashes)
         size, count = self.hashes.shape[0], tf.size(texts, tf.int64)
-        cells, _, repeats = tf.unique_with_counts((rows * size + tf.cast(places, tf.int64))[is_known])
+        cells, _, repeats = tf.unique_with_counts(
+            (rows * size + tf.cast(places, tf.int64))[is_known]
+        )
         rows, places = cells // size, cells % size
-        weights = (1 + tf.math.log(tf.cast(repeats, tf.float32))) * tf.gather(self.rarities.value, places)
+        weights = (1 + tf.math.log(tf.cast(repeats, tf.float32))) * tf.gather(
+            self.rarities.value, places
+        )
         norms = tf.sqrt(tf.math.unsorted_segment_sum(weights**2, rows, count))
-        return tf.SparseTensor(tf.stack([rows, places], 1), weights / tf.gather(norms, rows), [count, size])
+        return tf.SparseTensor(
+            tf.stack([rows, places], 1), weights / tf.gather(norms, rows), [count, size]
+        )
 
     def compute_output_spec(self, texts: Any) -> keras.KerasTensor:
         return keras.KerasTensor((None, self.width))

@@ -5,18 +5,24 @@ import keras
 from mcmu_tf.encoders.array import ArrayEncoder
 from mcmu_tf.encoders.base import Encoder, Encoding, EncodingRequest
 from mcmu_tf.encoders.image import ImageEncoder
-from mcmu_tf.encoders.profile import Profile
 from mcmu_tf.encoders.photo import PhotoEncoder
-from mcmu_tf.encoders.sparse import SparseEncoder
 from mcmu_tf.encoders.pretrained.choice import is_named
 from mcmu_tf.encoders.pretrained.embedder import Embedder
-from mcmu_tf.errors import InputError
+from mcmu_tf.encoders.profile import Profile
+from mcmu_tf.encoders.sparse import SparseEncoder
 from mcmu_tf.encoders.table import TableEncoder
+from mcmu_tf.errors import InputError
 from mcmu_tf.io.examples import Examples
 from mcmu_tf.storage.compact import CompactExamples
 
 #: The first one that fits is used, so the most general comes last.
-ENCODERS: tuple[type[Encoder], ...] = (TableEncoder, SparseEncoder, PhotoEncoder, ImageEncoder, ArrayEncoder)
+ENCODERS: tuple[type[Encoder], ...] = (
+    TableEncoder,
+    SparseEncoder,
+    PhotoEncoder,
+    ImageEncoder,
+    ArrayEncoder,
+)
 
 
 def learn_encoding(

@@ -106,7 +106,9 @@ def _learn_fields(
     layer, rows = TableFields.learn(columns, frame, ENCODER_LAYER, embedder), table.sampled_rows
     fields = layer.encode(frame, rows_to_come=len(table) - len(frame))
     numeric = [index for index, column in enumerate(columns) if column.kind == "number"]
-    fresh = first_in_each_set(fields[:, layer.identifying] if embedder else fields, request.set_ids[rows])
+    fresh = first_in_each_set(
+        fields[:, layer.identifying] if embedder else fields, request.set_ids[rows]
+    )
     tested = np.random.default_rng(0).permutation(fresh)
     tested = tested[: _MOST_BINNED_CELLS // max(len(numeric), 1)]
     values = {index: frame[columns[index].name].to_numpy()[tested] for index in numeric}

@@ -75,7 +75,9 @@ class TableFields(keras.Layer):
     def owners(self) -> np.ndarray:
         """The column of each field."""
         widths = {"date": _DATE_FIELDS, "text": self.embedder and self.embedder.width}
-        return np.repeat(np.arange(len(self.columns)), [widths.get(c.kind, 1) for c in self.columns])
+        return np.repeat(
+            np.arange(len(self.columns)), [widths.get(c.kind, 1) for c in self.columns]
+        )
 
     @property
     def is_of_text(self) -> np.ndarray:
@@ -195,7 +197,9 @@ class TableFeatures(keras.Layer):
         codes = tf.gather(fields, self.indicators[:, 0], axis=1)
         # An even split of the rows then has unit variance, as a rank has.
         indicators = 2 * tf.cast(codes == self.indicators[:, 1].astype(np.float32), tf.float32)
-        vectors = [tf.gather(fields, self.passed, axis=1) * self.factors] if self.passed.size else []
+        vectors = (
+            [tf.gather(fields, self.passed, axis=1) * self.factors] if self.passed.size else []
+        )
         return tf.concat([*curves, indicators, *vectors], axis=1) - self.mean
 
     def compute_output_spec(self, fields: Any) -> keras.KerasTensor:

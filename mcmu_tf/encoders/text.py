@@ -8,7 +8,9 @@ from mcmu_tf.encoders.pretrained.texts import TextEmbedder
 from mcmu_tf.errors import quoted
 
 
-def learn_embedder(texts: pl.DataFrame, encoder: str) -> tuple[NGrams | TextEmbedder | None, list[str]]:
+def learn_embedder(
+    texts: pl.DataFrame, encoder: str
+) -> tuple[NGrams | TextEmbedder | None, list[str]]:
     """One layer for all the columns of `texts`, if there are any, and a note on it."""
     if not texts.width:
         return None, []

@@ -44,6 +44,7 @@ class Experiment:
         drawing, options = parse("", arguments, (Drawing, Options))
         digest = digest_of([_changed(drawing), _changed(options)])
         file = folder / f"{drawing.dataset}-{drawing.matrix}-{options.method}-{digest}.json"
+        options = options.without_default_encoder()
         if data_dir and (local := Path(data_dir, f"{drawing.dataset}.npz")).exists():
             drawing = dataclasses.replace(drawing, dataset=str(local))
         return cls(drawing, options, file)

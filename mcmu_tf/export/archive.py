@@ -35,7 +35,11 @@ def save(fitted: FittedModel, settings: dict[str, Any], path: str | os.PathLike[
         "format_version": FORMAT_VERSION,
         "priors": fitted.priors.to_config(),
         # A user's own network is kept inside the model, and not again as a setting.
-        "settings": {name: v for name, v in settings.items() if not isinstance(v, keras.Model)},
+        "settings": {
+            name: os.fspath(value) if isinstance(value, os.PathLike) else value
+            for name, value in settings.items()
+            if not isinstance(value, keras.Model)
+        },
         "metrics": fitted.metrics,
         "profile": fitted.profile and fitted.profile.to_config(),
         "naming": fitted.sets and vars(fitted.sets.naming),

@@ -14,13 +14,18 @@ import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from mcmu_tf.encoders.base import ENCODER_LAYER
+from mcmu_tf.encoders.image import has_image_shape
+from mcmu_tf.encoders.image_layers import FitImages
+from mcmu_tf.encoders.pretrained.images import ImageEmbedder
 from mcmu_tf.encoders.table_layers import TableFields, input_name
 from mcmu_tf.errors import cause_of
 from mcmu_tf.estimation.fitted import FittedModel
+from mcmu_tf.export.decoding import decode_images
 from mcmu_tf.export.set_lookup import SetLookup
 from mcmu_tf.networks.head import HEAD
 
 _DEFAULT = "serving_default"
+_STRINGS = tf.TensorSpec([None], tf.string)
 
 
 class _Signature(NamedTuple):
@@ -59,13 +64,33 @@ def _signatures(fitted: FittedModel) -> dict[str, _Signature]:
     other_names = fitted.sets.naming.other_names if fitted.sets else {}
     offsets_of = SetLookup(other_names | places, fitted.set_offsets)
     key = next(name for n in itertools.count() if (name := "set" + n * "_") not in inputs)
-    return {
-        _DEFAULT: _Signature(inputs, logits),
-        "with_set": _Signature(
-            {**inputs, key: tf.TensorSpec([None], tf.string)},
-            lambda *tensors: logits(*tensors[:-1]) + offsets_of(tensors[-1]),
-        ),
-    }
+
+    def with_set(plain: _Signature) -> _Signature:
+        return _Signature(
+            {**plain.inputs, key: _STRINGS},
+            lambda *tensors: plain.logits(*tensors[:-1]) + offsets_of(tensors[-1]),
+        )
+
+    default = _Signature(inputs, logits)
+    signatures = {_DEFAULT: default, "with_set": with_set(default)}
+    if fit := _image_fitter(model):
+        files = _Signature({"images": _STRINGS}, lambda files: logits(decode_images(files, fit)))
+        signatures |= {"image_files": files, "image_files_with_set": with_set(files)}
+    return signatures
+
+
+def _image_fitter(model: keras.Model) -> FitImages | None:
+    """The layer that gives any image the model's shape, if the model takes pixels as bytes."""
+    encoder, first = model.get_layer(ENCODER_LAYER), model.inputs[0]
+    if isinstance(encoder, ImageEmbedder):
+        return encoder.fit
+    if isinstance(encoder, FitImages):
+        return encoder
+    shape = first.shape[1:]
+    is_of_images = (
+        first.dtype == "uint8" and has_image_shape(shape) and shape[2:] in [(), (1,), (3,)]
+    )
+    return FitImages(shape) if is_of_images else None
 
 
 def _with_outputs(logits: Callable[..., tf.Tensor], class_names: Sequence[str]) -> Callable:

@@ -79,6 +79,7 @@ def prepare(data: UserData, options: Options) -> Prepared:
 def read_problem(data: UserData, options: Options) -> tuple[Problem, Supervision, GivenRows]:
     """The problem to train on, the supervision as the user stated it, and the rows as given."""
     network = named_network(options.model)
+    options = options.without_default_encoder() if options.model == "paper" else options
     x, set_ids = without_dataset(data.x, data.set_ids)
     examples, sets = load_tagged(
         x, set_ids, "set", options.encoding, sample_tables=True, skip_loose=True

@@ -16,8 +16,12 @@ FOR_ENGLISH = "intfloat/e5-small-v2"
 FOR_OTHER_LANGUAGES = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 # Words that nearly every English sentence has one of, and that other languages rarely use.
-_ENGLISH = re.sub(r"\s+", "|", """the and of to for with that this it you your my from at on not are
-    have has had be but they we our its after what how just can get""")
+_ENGLISH = re.sub(
+    r"\s+",
+    "|",
+    """the and of to for with that this it you your my from at on not are
+    have has had be but they we our its after what how just can get""",
+)
 _SENTENCE_WORDS = 8
 _ENGLISH_SHARE = 0.9
 

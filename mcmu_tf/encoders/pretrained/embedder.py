@@ -99,19 +99,11 @@ class Embedder(keras.Layer):
                     yield np.array(places), np.array(vectors)
                     places, vectors = [], []
 
-    def _fast_backbone(self) -> keras.Model:
-        if _fast_dtype() == "float32":
-            return self.backbone
-        twin = new_backbone(self.family, self.backbone.get_config(), _fast_dtype())
-        for target, weight in zip(twin.weights, self.backbone.weights, strict=True):
-            target.assign(tf.cast(weight.value, target.dtype))
-        return twin
-
     @cached_property
     def _identity(self) -> str:
         """From the weights themselves: a name may stand for other weights tomorrow."""
         design = {**self.backbone.get_config(), "name": "", "trainable": False, "dtype": ""}
-        facts = [self.family, design, self._settings(), _fast_dtype()]
+        facts = [self.family, design, self._settings(), fast_dtype()]
         return digest_of(facts, (weight.numpy() for weight in self.weights))
 
     @cached_property
@@ -127,5 +119,5 @@ def has_gpu() -> bool:
     return bool(tf.config.get_visible_devices("GPU"))
 
 
-def _fast_dtype() -> str:
+def fast_dtype() -> str:
     return "bfloat16" if cpu_has_bfloat16() and not has_gpu() else "float32"

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from mcmu_tf.encoders.image_layers import FitImages
 from mcmu_tf.encoders.pretrained.checkpoint import Checkpoint, new_backbone
-from mcmu_tf.encoders.pretrained.embedder import Batch, Embedder, Job, has_gpu
+from mcmu_tf.encoders.pretrained.embedder import Batch, Embedder, Job, fast_dtype, has_gpu
 from mcmu_tf.errors import InputError
 from mcmu_tf.io.images import ImageFolder
 from mcmu_tf.storage.compact import CompactExamples, collect
@@ -99,6 +99,14 @@ class ImageEmbedder(Embedder):
         backbone = self._fast_backbone()
         return tf.function(lambda x: self._embed(backbone, x), jit_compile=True, autograph=False)
 
+    def _fast_backbone(self) -> keras.Model:
+        if fast_dtype() == "float32":
+            return self.backbone
+        twin = new_backbone(self.family, self.backbone.get_config(), fast_dtype())
+        for target, weight in zip(twin.weights, self.backbone.weights, strict=True):
+            target.assign(tf.cast(weight.value, target.dtype))
+        return twin
+
     def _embed(self, backbone: keras.Model, pixels: tf.Tensor) -> tf.Tensor:
         scaled = (tf.cast(pixels, tf.float32) / 255 - self.mean) / self.spread
         tokens = backbone({"images": scaled} if isinstance(backbone.input, dict) else scaled)
@@ -120,7 +128,9 @@ def _resized(dinov2: keras.Model, side: int) -> keras.Model:
     of_class, of_patches = np.split(dinov2.embeddings.position_embeddings.numpy()[0], [1])
     before = round(len(of_patches) ** 0.5)
     mix = _bicubic_weights(before, patches)
-    grid = np.einsum("ai,bj,ijc->abc", mix, mix, of_patches.reshape(before, before, -1), optimize=True)
+    grid = np.einsum(
+        "ai,bj,ijc->abc", mix, mix, of_patches.reshape(before, before, -1), optimize=True
+    )
     positions = np.concatenate([of_class, grid.reshape(patches**2, -1)])[None]
     for target, weight in zip(resized.weights, dinov2.weights, strict=True):
         target.assign(positions if weight.name.endswith("position_embeddings") else weight)

@@ -20,7 +20,9 @@ _CHARACTERS_A_TOKEN = 16  # far more than is usual, so that the tokens run out f
 _LONGEST_WORD = 100  # for WordPiece, to which a longer one is unknown
 _UNKNOWN_PENALTY = 10  # for Unigram, below the score of its rarest piece
 _CHINESE = ((0x3400, 0x4DBF), (0x4E00, 0x9FFF), (0xF900, 0xFAFF), (0x20000, 0x2FA1F))
-_SENTENCEPIECE_SPACES = "\t\n\f\r\x85\u1680\u200b\u200c\u200d\u200e\u200f\u2028\u2029\u2581\ufeff\ufffd"
+_SENTENCEPIECE_SPACES = (
+    "\t\n\f\r\x85\u1680\u200b\u200c\u200d\u200e\u200f\u2028\u2029\u2581\ufeff\ufffd"
+)
 
 
 @keras.saving.register_keras_serializable("mcmu_tf")
@@ -58,7 +60,9 @@ class Subwords(keras.Layer):
         model, ids = tokenizer["model"], {t["content"]: t["id"] for t in tokenizer["added_tokens"]}
         if is_greedy := "continuing_subword_prefix" in model and "merges" not in model:
             rules = tokenizer["normalizer"]
-            strips = rules["lowercase"] if rules["strip_accents"] is None else rules["strip_accents"]
+            strips = (
+                rules["lowercase"] if rules["strip_accents"] is None else rules["strip_accents"]
+            )
             respell = _bert_speller(rules["lowercase"], strips, rules["handle_chinese_chars"])
             special = [ids[name] for name in ("[CLS]", "[SEP]", "[UNK]")]
             entries = [
@@ -102,7 +106,9 @@ class Subwords(keras.Layer):
 
         def matrix(table: keras.Variable, otherwise: tf.Tensor) -> tf.Tensor:
             blank = tf.broadcast_to(otherwise, [tf.size(found.word_of_place), self.longest])
-            return tf.tensor_scatter_nd_update(blank, cells, tf.gather(table.value, entries[is_known]))
+            return tf.tensor_scatter_nd_update(
+                blank, cells, tf.gather(table.value, entries[is_known])
+            )
 
         ids = matrix(self.ids, self.unknown)
         if self.is_greedy:

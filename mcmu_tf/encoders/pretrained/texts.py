@@ -10,13 +10,14 @@ import numpy as np
 import tensorflow as tf
 
 from mcmu_tf.encoders.pretrained.checkpoint import Checkpoint
-from mcmu_tf.encoders.pretrained.embedder import Batch, Embedder, Job, has_gpu
+from mcmu_tf.encoders.pretrained.embedder import Batch, Embedder, Job, fast_dtype, has_gpu
+from mcmu_tf.encoders.pretrained.fused import backbone_inputs, fused
 from mcmu_tf.encoders.pretrained.subwords import Subwords
 from mcmu_tf.encoders.words import for_texts
 
 _MOST_TOKENS = 256  # unless the publisher gives fewer
 _TEXTS_AT_ONCE = 2000
-_TOKENS_IN_A_BATCH = 1024  # on a CPU, so that a batch stays in the cache
+_TOKENS_IN_A_BATCH = 1536  # on a CPU, so that a batch stays in the cache
 _GPU_FACTOR = 16
 
 
@@ -26,7 +27,9 @@ class TextEmbedder(Embedder):
 
     noun = "text"
 
-    def __init__(self, subwords: Subwords | dict, takes_first: bool, prefix: str, **kwargs: Any) -> None:
+    def __init__(
+        self, subwords: Subwords | dict, takes_first: bool, prefix: str, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.subwords = Subwords(**subwords) if isinstance(subwords, dict) else subwords
         self.takes_first, self.prefix = takes_first, prefix
@@ -51,7 +54,9 @@ class TextEmbedder(Embedder):
             )
 
     def call(self, texts: tf.Tensor) -> tf.Tensor:
-        return self._embed(self.backbone, self._tokens(texts).to_tensor(-1))
+        ids = self._tokens(texts).to_tensor(-1)
+        output = self.backbone(backbone_inputs(self.backbone, ids))
+        return self._pooled(output["sequence_output"] if isinstance(output, dict) else output, ids)
 
     def encode(self, texts: Sequence[str], to_come: int = 0) -> np.ndarray:
         """`call` for many texts. `to_come` is how many more later calls will bring."""
@@ -64,14 +69,15 @@ class TextEmbedder(Embedder):
         return self._cached(map(str.encode, texts), start, to_come)
 
     def _batches(self, ids: np.ndarray, splits: np.ndarray) -> Iterator[Batch]:
-        """Each holds texts of one length, so nothing is spent on padding."""
-        lengths, tokens = np.diff(splits), _TOKENS_IN_A_BATCH * (_GPU_FACTOR if has_gpu() else 1)
-        distinct, counts = np.unique(lengths, return_counts=True)
-        for length in distinct[np.argsort(-counts)]:  # the commonest foretell the time best
-            alike = np.flatnonzero(lengths == length)
-            for places in np.array_split(alike, -(-len(alike) * length // tokens)):
-                batch = ids[splits[places, None] + np.arange(length)]
-                yield Batch(places, self._compiled(batch).numpy(), batch.size)
+        """Each holds texts of nearly one length, so that little is spent on padding."""
+        lengths, room = np.diff(splits), _TOKENS_IN_A_BATCH * (_GPU_FACTOR if has_gpu() else 1)
+        left = np.argsort(-lengths, kind="stable")
+        while len(left):
+            longest = lengths[left[0]]
+            places, left = np.split(left, [room // longest])
+            is_token = np.arange(longest) < lengths[places, None]
+            batch = ids.take(splits[places, None] + np.arange(longest), mode="clip")
+            yield Batch(places, self._compiled(np.where(is_token, batch, -1)).numpy(), batch.size)
 
     def _tokens(self, texts: tf.Tensor) -> tf.RaggedTensor:
         return self.subwords.tokens(self.prefix + texts)
@@ -83,17 +89,13 @@ class TextEmbedder(Embedder):
     @cached_property
     def _compiled(self) -> Callable[[np.ndarray], tf.Tensor]:
         """Not by XLA, which would compile again for each length."""
-        backbone, spec = self._fast_backbone(), tf.TensorSpec([None, None], tf.int32)
-        return tf.function(lambda ids: self._embed(backbone, ids), [spec], autograph=False)
+        forward, spec = fused(self.backbone, fast_dtype()), tf.TensorSpec([None, None], tf.int32)
+        return tf.function(lambda ids: self._pooled(forward(ids), ids), [spec], autograph=False)
 
-    def _embed(self, backbone: keras.Model, ids: tf.Tensor) -> tf.Tensor:
-        """Padding has the id −1."""
-        mask = tf.cast(ids >= 0, tf.int32)
-        given = {"token_ids": ids * mask, "padding_mask": mask, "segment_ids": 0 * mask}
-        output = backbone({name: given[name] for name in backbone.input})
-        tokens = output["sequence_output"] if isinstance(output, dict) else output
-        tokens = tf.cast(tokens, tf.float32) * tf.cast(mask[..., None], tf.float32)
-        return tf.math.l2_normalize(tokens[:, 0] if self.takes_first else tf.reduce_sum(tokens, 1), 1)
+    def _pooled(self, tokens: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
+        tokens = tf.cast(tokens, tf.float32) * tf.cast(ids >= 0, tf.float32)[..., None]
+        pooled = tokens[:, 0] if self.takes_first else tf.reduce_sum(tokens, axis=1)
+        return tf.math.l2_normalize(pooled, axis=1)
 
     def _settings(self) -> dict[str, Any]:
         subwords = self.subwords.settings()

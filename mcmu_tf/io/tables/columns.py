@@ -100,7 +100,7 @@ def choose_columns(
 
 
 def parse_columns(table: Table, columns: Sequence[Column]) -> pl.DataFrame:
-    """Numbers as floats with NaN for missing; categories, texts and ISO dates as strings with ""."""
+    """Numbers as floats with NaN for missing; the others, with dates in ISO, as text with ""."""
     if absent := [c.name for c in columns if c.is_optional and not table.matches(c.name)]:
         empty = [pl.lit(None, pl.String).alias(name) for name in absent]
         frame = table.frame.with_columns(empty)

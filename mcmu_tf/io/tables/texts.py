@@ -57,7 +57,9 @@ def count_words(texts: pl.Series) -> pl.Series:
 
 def non_latin_share(texts: pl.Series) -> pl.Series:
     """Of each text's letters."""
-    return texts.str.count_matches(r"[\p{L}--\p{Latin}]") / texts.str.count_matches(r"\p{L}").clip(1)
+    return texts.str.count_matches(r"[\p{L}--\p{Latin}]") / texts.str.count_matches(r"\p{L}").clip(
+        1
+    )
 
 
 def is_free_text(cells: pl.Series, *, is_chosen: bool) -> bool:
