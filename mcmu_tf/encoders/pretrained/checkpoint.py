@@ -31,7 +31,6 @@ class Family(NamedTuple):
 #: By `model_type`. The features of each were checked against its publisher's own code.
 FAMILIES = {
     "bert": Family("BertBackbone", "texts"),
-    "distilbert": Family("DistilBertBackbone", "texts"),
     "xlm-roberta": Family("XLMRobertaBackbone", "texts"),
     "dinov2": Family("DINOV2Backbone", "images"),
     "vit": Family("ViTBackbone", "images"),
