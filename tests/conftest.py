@@ -4,11 +4,14 @@ from pathlib import Path
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import numpy as np
+import pandas as pd
 import pytest
+import tiny_encoders
 from PIL import Image
 
 from mcmu_tf import MCMUClassifier
 from mcmu_tf.options import Options
+from mcmu_tf.storage.feature_cache import FOLDER_VARIABLE
 from mcmu_tf.workflow.prepare import read_problem
 from mcmu_tf.workflow.user_data import UserData
 
@@ -24,6 +27,28 @@ def blobs(theta=THETA, per_set=150, seed=0, spread=1.0, dims=5):
     labels = (rng.random((len(set_ids), 1)) > theta[set_ids].cumsum(axis=1)[:, :-1]).sum(axis=1)
     x = 4 * np.eye(theta.shape[1], dims)[labels] + rng.normal(0, spread, (len(labels), dims))
     return x.astype(np.float32), set_ids, labels
+
+
+def topics(words=("goal match team", "bank shares profit", "rain drizzle wind"), **sizes):
+    """(a table with a column of text, set ids, labels). Each class has words of its own."""
+    x, set_ids, labels = blobs(**sizes)
+    rng = np.random.default_rng(sizes.get("seed", 0))
+    reviews = [
+        " ".join(
+            [*rng.choice(words[label].split(), 3), *rng.choice(list("abcdef"), 3), f"ticket{n}"]
+        )
+        for n, label in enumerate(labels)
+    ]
+    shops, weights = np.where(x[:, 4] > 0, "north", "south"), rng.uniform(1, 2, len(x))
+    table = {"review": reviews, "shop": shops, "weight": weights, "area": set_ids}
+    return pd.DataFrame(table), set_ids, labels
+
+
+def photographs():
+    """(smooth colour images, set ids, labels). Each class is bright in a channel of its own."""
+    x, set_ids, labels = blobs(per_set=40)
+    slope = np.add.outer(np.arange(32), np.arange(32))[..., None]
+    return np.uint8((60 + 20 * x[:, None, None, :3] + slope).clip(0, 255)), set_ids, labels
 
 
 def problem_of(x, set_ids, priors, **options):
@@ -63,3 +88,32 @@ def image_files(tmp_path_factory):
 def image_classifier(image_files):
     folder, priors = image_files
     return MCMUClassifier(epochs=10).fit(folder, priors=priors)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def a_feature_cache_of_our_own(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(FOLDER_VARIABLE, str(tmp_path_factory.mktemp("features")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def tiny_bert(tmp_path_factory):
+    return tiny_encoders.write_bert(tmp_path_factory.mktemp("bert"))
+
+
+@pytest.fixture(scope="session")
+def tiny_dinov2(tmp_path_factory):
+    return tiny_encoders.write_dinov2(tmp_path_factory.mktemp("dinov2"))
+
+
+@pytest.fixture(scope="session")
+def text_classifier():
+    classifier = MCMUClassifier(**QUICK, encoder="none")
+    return classifier.fit(topics()[0], "area", THETA, sample_weight="weight")
+
+
+@pytest.fixture(scope="session")
+def photo_classifier(tiny_dinov2):
+    images, set_ids, _ = photographs()
+    return MCMUClassifier(**QUICK, encoder=tiny_dinov2, image_size=32).fit(images, set_ids, THETA)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-DTYPES = {"f": 1, "u": 4, "U": 7}
+DTYPES = {"f": 1, "u": 4, "U": 7, "S": 7}
 DOUBLE = 2
 STRING_BYTES = 24
 
@@ -41,7 +41,7 @@ def checked(name, *arguments):
 
 
 def tensor(array):
-    is_text = array.dtype.kind == "U"
+    is_text = array.dtype.kind in "US"
     size = c_size_t(array.size * STRING_BYTES if is_text else array.nbytes)
     shape = (c_int64 * array.ndim)(*array.shape)
     dtype = DOUBLE if array.dtype == np.float64 else DTYPES[array.dtype.kind]
@@ -49,8 +49,9 @@ def tensor(array):
     data = call("TF_TensorData", result).value
     if not is_text:
         ctypes.memmove(data, array.tobytes(), array.nbytes)
-    for index, text in enumerate(array if is_text else ()):
-        cell, encoded = c_void_p(data + index * STRING_BYTES), text.encode()
+    for index, text in enumerate(array.tolist() if is_text else ()):
+        cell = c_void_p(data + index * STRING_BYTES)
+        encoded = text.encode() if isinstance(text, str) else text
         call("TF_StringInit", cell)
         call("TF_StringCopy", cell, encoded, c_size_t(len(encoded)))
     return result

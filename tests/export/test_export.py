@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
-from conftest import EXAMPLES, QUICK, THETA, blobs
+from conftest import EXAMPLES, QUICK, THETA, blobs, photographs, topics
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
 from PIL import Image
@@ -19,7 +19,10 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from mcmu_tf import InputError, MCMUClassifier
+from mcmu_tf.encoders.image_layers import FitImages
 from mcmu_tf.export import versions
+from mcmu_tf.export.decoding import decode_images
+from mcmu_tf.io.folders import open_folder
 
 needs_the_cpp_library = pytest.mark.skipif(sys.platform != "linux", reason="loads a .so file")
 
@@ -100,6 +103,51 @@ def test_an_image_model_takes_pixels_as_stored(image_classifier, image_files, tm
     np.testing.assert_allclose(
         served[0], image_classifier.predict_proba(image_files[0])[index], atol=1e-5
     )
+
+
+@needs_the_cpp_library
+@pytest.mark.parametrize("is_pretrained", [False, True], ids=["n_grams", "pretrained"])
+def test_raw_text_works_in_the_cpp_loader(is_pretrained, text_classifier, tiny_bert, tmp_path):
+    (rows, sets, _), classifier = topics(), text_classifier
+    rows = rows[["review", "shop"]]
+    if is_pretrained:
+        folder = shutil.copytree(tiny_bert, tmp_path / "encoder")
+        classifier = MCMUClassifier(**QUICK, encoder=folder).fit(rows, sets, THETA)
+        shutil.rmtree(folder)
+    rows.loc[:3, "review"] = [None, "goal " * 5000, "银行 спасибо 👍", "Café TEAMS"]
+    version = classifier.export(tmp_path / "model")
+    served = served_by_cpp(version, raw_columns(rows[:50]))
+    expected = MCMUClassifier.load(version).predict_proba(rows)[:50]
+    # Only a server keeps a pretrained encoder in float32.
+    np.testing.assert_allclose(served, expected, atol=0.05 if is_pretrained else 1e-5)
+
+
+@needs_the_cpp_library
+def test_image_files_of_mixed_sizes_work_in_the_cpp_loader(photo_classifier, tmp_path):
+    (tmp_path / "files").mkdir()
+    paths = [tmp_path / "files" / name for name in ("a.jpg", "b.png", "c.png")]
+    for side, (path, pixels) in enumerate(zip(paths, photographs()[0], strict=False), 1):
+        Image.fromarray(pixels).resize((20 * side, 50)).save(path)
+    files = {"images": np.array([path.read_bytes() for path in paths])}
+    served = served_by_cpp(photo_classifier.export(tmp_path / "model"), files, "image_files")
+    np.testing.assert_allclose(
+        served, photo_classifier.predict_proba(tmp_path / "files"), atol=0.05
+    )
+
+
+def test_a_server_decodes_files_as_training_does(tmp_path):
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (9, 14, 4), np.uint8))
+    for orientation in range(1, 9):
+        exif = Image.Exif()
+        exif[0x0112], exif.endian = orientation, "<>"[orientation % 2]
+        image.convert("RGB").save(tmp_path / f"{orientation}.jpg", exif=exif)
+    for mode in ("RGBA", "LA", "L", "P", "1"):
+        image.convert(mode).save(tmp_path / f"{mode}.png")
+    for mode in ("L", "CMYK"):
+        image.convert(mode).save(tmp_path / f"{mode}.jpg")
+    folder, fit = open_folder(tmp_path), FitImages((10, 12, 3))
+    files = tf.constant([folder.contents(index) for index in range(len(folder))])
+    np.testing.assert_allclose(np.int32(decode_images(files, fit)), fit.read(folder), atol=1)
 
 
 def test_a_version_is_a_plain_graph_with_named_outputs(array_classifier, tmp_path):

@@ -120,12 +120,12 @@ def test_what_is_left_out_and_why():
         ("amount_paid", "number"),
         ("flag", "category"),
         ("income", "number"),
+        ("remark", "text"),
         ("store_id", "category"),
     ]
     assert left_out == {
         **dict.fromkeys(["user_id", "line", "email"], "identifies rows"),
         **dict.fromkeys(["region", "rent"], "only restates the set"),
-        "remark": "is free text",
         "country": "is the same in every row",
         "blank": "is empty",
         "tags": "holds lists or other objects",
