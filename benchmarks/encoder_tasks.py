@@ -42,11 +42,9 @@ def run(flags: list[str], work: Path, environment: dict[str, str]) -> float:
         with (work / "log.txt").open("a") as log:
             subprocess.run(command, check=True, env=environment, stdout=log, stderr=log)
         metrics = json.loads(Path(output, "1/metrics.json").read_text())
-    print(
-        f"  {flags[-1]}: {metrics['test_accuracy']:.2%} by {metrics['method']} and "
-        f"{metrics['model']}; {time.perf_counter() - start:.0f} s, {cpu_seconds() - used:.0f} CPU s",
-        flush=True,
-    )
+    times = f"{time.perf_counter() - start:.0f} s, {cpu_seconds() - used:.0f} CPU s"
+    chosen = f"{metrics['method']} and {metrics['model']}"
+    print(f"  {flags[-1]}: {metrics['test_accuracy']:.2%} by {chosen}; {times}", flush=True)
     return metrics["test_accuracy"]
 
 

@@ -46,7 +46,7 @@ def topics(words=("goal match team", "bank shares profit", "rain drizzle wind"),
 
 def photographs():
     """(smooth colour images, set ids, labels). Each class is bright in a channel of its own."""
-    x, set_ids, labels = blobs(per_set=40)
+    x, set_ids, labels = blobs()
     slope = np.add.outer(np.arange(32), np.arange(32))[..., None]
     return np.uint8((60 + 20 * x[:, None, None, :3] + slope).clip(0, 255)), set_ids, labels
 

@@ -75,6 +75,7 @@ class Substrings(NamedTuple):
 def fixed_weight(
     layer: keras.Layer, name: str, shape: tuple[int, ...], dtype: str = "float32"
 ) -> keras.Variable:
+    layer.built = True  # its weights do not wait for the shape of an input
     return layer.add_weight(shape, "zeros", dtype, trainable=False, name=name)
 
 

@@ -24,6 +24,7 @@ class ImageFolder:
     source: str
     paths: list[Path]
     skipped: int = 0
+    to_come: int = 0  # images in the later chunks, if this is one
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -40,7 +41,8 @@ class ImageFolder:
 
     def chunks(self) -> Iterator["ImageFolder"]:
         for start in range(0, len(self), _IMAGES_IN_A_CHUNK):
-            yield dataclasses.replace(self, paths=self.paths[start : start + _IMAGES_IN_A_CHUNK])
+            paths = self.paths[start : start + _IMAGES_IN_A_CHUNK]
+            yield dataclasses.replace(self, paths=paths, to_come=len(self) - start - len(paths))
 
     def grouped(self, *, strict: bool = False) -> "ImageFolder":
         """Just the images in subfolders. The others count as skipped, or if `strict`, as faults."""
@@ -50,7 +52,8 @@ class ImageFolder:
                 f"{self.source} has images that are in no subfolder. "
                 "Move each into a subfolder named after its set or label."
             )
-        return ImageFolder(self.source, inside, self.skipped + len(self) - len(inside))
+        skipped = self.skipped + len(self) - len(inside)
+        return dataclasses.replace(self, paths=inside, skipped=skipped)
 
     def contents(self, index: int) -> bytes:
         path = Path(self.source, self.paths[index])

@@ -50,7 +50,7 @@ def _features(table: SampledTable, name: str, set_ids: np.ndarray, rows: np.ndar
     """For each set, from one of its sampled `rows`, or −1: two curves of a rank, or indicators."""
     columns, _ = choose_columns(table.sample, set_ids, keep=[name])
     values = parse_columns(table.sample, columns)[name].gather(np.maximum(rows, 0))
-    if columns[0].kind == "category":
+    if columns[0].kind in ("category", "text"):
         levels = values.to_dummies().to_numpy().astype(float)
         features = 2 * levels[:, levels.sum(axis=0) >= _FEWEST_SETS_A_LEVEL]
     else:

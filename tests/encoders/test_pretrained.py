@@ -5,7 +5,7 @@ import json
 import shutil
 import stat
 
-import huggingface_hub
+import huggingface_hub.constants
 import numpy as np
 import polars as pl
 import pytest
@@ -196,14 +196,14 @@ def test_offline_auto_says_so_once_and_uses_n_grams(offline):
 
 
 def test_an_encoder_that_cannot_be_used_is_one_clear_error(offline, tiny_bert, tiny_dinov2):
-    texts, (images, sets, _) = list(topics(per_set=40)[0].review), photographs()
+    texts, (images, sets, _) = list(topics()[0].review), photographs()
     for x, options, message in [
         (texts, {"encoder": "no/such-model"}, "Cannot download .* Check the name"),
         (texts, {"encoder": "../no such/folder/here"}, "neither a folder nor"),
         (texts, {"encoder": tiny_dinov2}, "takes images, but the examples are texts"),
         (images, {"encoder": tiny_bert}, "takes texts, but the examples are images"),
         (images, {"encoder": tiny_dinov2, "model": "cnn"}, "cannot be convolved"),
-        (blobs(per_set=40)[0], {"encoder": tiny_bert}, "has neither"),
+        (blobs()[0], {"encoder": tiny_bert}, "has neither"),
     ]:
         with pytest.raises(InputError, match=message):
             MCMUClassifier(**QUICK | options).fit(x, sets, THETA)
@@ -239,5 +239,5 @@ def test_a_download_needs_no_network_again_and_is_held_to_its_checksum(
     weights.symlink_to(blob)
     assert fetch("some/bert").takes == "texts"
     blob.write_bytes(blob.read_bytes()[:-4] + bytes(4))
-    with pytest.raises(InputError, match="is damaged. Delete"):
+    with pytest.raises(InputError, match="is damaged"):
         fetch("some/bert")

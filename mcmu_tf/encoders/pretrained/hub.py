@@ -15,12 +15,12 @@ def fetch(name: str) -> Checkpoint:
     if Path(name).is_dir():
         # The folder's path is no business of those who are given the model.
         return Checkpoint.open(Path(name).resolve().name, Path(name).absolute())
-    import huggingface_hub as hub
+    from huggingface_hub import errors, try_to_load_from_cache
 
     try:
-        weights = hub.try_to_load_from_cache(name, WEIGHTS)
+        weights = try_to_load_from_cache(name, WEIGHTS)
         file = Path(weights if isinstance(weights, str) else _download(name))
-    except hub.errors.HFValidationError:
+    except errors.HFValidationError:
         raise InputError(
             f"The encoder {name!r} is neither a folder nor a Hugging Face name. Give auto, none, "
             "a folder, or a name such as facebook/dinov2-small."
@@ -32,23 +32,27 @@ def fetch(name: str) -> Checkpoint:
 def _download(name: str) -> str:
     """The weights come last, so that a cache which holds them holds the rest too."""
     import huggingface_hub as hub
+    from huggingface_hub import constants, errors, utils
 
     try:
-        with hub.utils.disable_progress_bars():
+        # Offline, this request fails at once, where the others would try again and again.
+        size = hub.get_hf_file_metadata(hub.hf_hub_url(name, WEIGHTS)).size or 0
+        with utils.disable_progress_bars():
             folder = Path(hub.snapshot_download(name, allow_patterns=list(SETTINGS)))
         Checkpoint.open(name, folder)  # a model that we cannot use is not worth the wait
-        size = hub.hf_hub_download(name, WEIGHTS, dry_run=True).file_size
-        say(f"Downloading {name} ({size / 1e6:,.0f} MB) to {hub.constants.HF_HUB_CACHE}.")
+        say(f"Downloading {name} ({size / 1e6:,.0f} MB) to {constants.HF_HUB_CACHE}.")
         return hub.hf_hub_download(name, WEIGHTS)
     except InputError:
         raise
-    except hub.errors.RemoteEntryNotFoundError:
+    except errors.RemoteEntryNotFoundError:
         raise InputError(
             f"The encoder {name} has no {WEIGHTS}, and other formats can run code. Choose another."
         ) from None
     except Exception as error:  # the hub's client passes on those of its HTTP libraries
+        is_unknown = isinstance(error, errors.RepositoryNotFoundError)
+        cause = "it has no such public model" if is_unknown else cause_of(error).rstrip(".")
         raise UnavailableError(
-            f"Cannot download the encoder {name} from Hugging Face: {cause_of(error).rstrip('.')}."
+            f"Cannot download the encoder {name} from Hugging Face: {cause}."
         ) from None
 
 

@@ -65,16 +65,16 @@ class ImageEmbedder(Embedder):
     def encode(self, images: ImageFolder | np.ndarray) -> CompactExamples:
         """`call` for a folder, or for bytes of shape n × height × width × channels."""
         if isinstance(images, ImageFolder):
-            contents, pixels = images.contents, images.pixels
+            contents, pixels, later = images.contents, images.pixels, images.to_come
         else:
-            contents, pixels = self._contents_of(images), images.__getitem__
+            contents, pixels, later = self._contents_of(images), images.__getitem__, 0
 
         def chunk(start: int) -> np.ndarray:
             rows = np.arange(start, min(start + _IMAGES_IN_A_CHUNK, len(images)))
             return self._cached(
                 map(contents, rows),
                 lambda new: Job(len(new), self._batches(self.fit.each(pixels, rows[new]))),
-                to_come=len(images) - start - len(rows),
+                to_come=later + len(images) - start - len(rows),
             )
 
         return collect(map(chunk, range(0, len(images), _IMAGES_IN_A_CHUNK)), len(images))
