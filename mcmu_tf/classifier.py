@@ -38,9 +38,9 @@ from mcmu_tf.workflow.user_data import UserData
 class MCMUClassifier(ClassifierMixin, BaseEstimator):
     """Learns to classify single examples from unlabeled sets and their class proportions.
 
-    Wherever a method takes `x`, it may be an array, a pandas or polars DataFrame, a
-    `tf.data.Dataset`, or the path of a table, an `.npz` file or a folder of images. Sets and
-    labels are then a vector, or the name of a column of `x`. A list of columns may name the set.
+    Wherever a method takes `x`, it may be an array, a sparse matrix, a list of strings, a pandas or
+    polars DataFrame, a `tf.data.Dataset`, or the path of a table, an `.npz` file or a folder of
+    images. Sets and labels are then a vector, or the name of a column of `x`. A list of columns may name the set.
 
     A parameter left at None or "auto" is chosen from the data, without labels.
 
