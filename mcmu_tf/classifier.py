@@ -40,7 +40,8 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
 
     Wherever a method takes `x`, it may be an array, a sparse matrix, a list of strings, a pandas or
     polars DataFrame, a `tf.data.Dataset`, or the path of a table, an `.npz` file or a folder of
-    images. Sets and labels are then a vector, or the name of a column of `x`. A list of columns may name the set.
+    images. Sets and labels are then a vector, or the name of a column of `x`. A list of columns
+    may name the set.
 
     A parameter left at None or "auto" is chosen from the data, without labels.
 

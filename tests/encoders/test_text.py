@@ -1,7 +1,5 @@
 """Text as a column or a list, by n-grams; and sparse matrices."""
 
-import zipfile
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -74,14 +72,6 @@ def test_only_terms_of_five_different_texts_are_known():
     texts = [f"{'qqq' * (n < 4)} {'zzz' * (n < 5)} common {n}" for n in range(40)]
     rare, common, empty = NGrams.learn(texts)(tf.constant(["qqq", "ZZZ", ""])).numpy()
     assert not rare.any() and not empty.any() and common.any()
-
-
-def test_no_text_is_saved_or_reported(text_classifier, tmp_path):
-    version = text_classifier.export(tmp_path)
-    with zipfile.ZipFile(version / "model.keras") as archive:
-        contents = [archive.read(name) for name in archive.namelist()]
-    contents += [file.read_bytes() for file in version.rglob("*") if file.is_file()]
-    assert not any(word in each for each in contents for word in (b"drizzle", b"ticket17"))
 
 
 def test_equal_rows_with_an_empty_text_are_not_taken_for_copies():

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 import urllib.request
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -107,7 +108,9 @@ def test_an_image_model_takes_pixels_as_stored(image_classifier, image_files, tm
 
 @needs_the_cpp_library
 @pytest.mark.parametrize("is_pretrained", [False, True], ids=["n_grams", "pretrained"])
-def test_raw_text_works_in_the_cpp_loader(is_pretrained, text_classifier, tiny_bert, tmp_path):
+def test_a_text_model_is_served_and_holds_no_text(
+    is_pretrained, text_classifier, tiny_bert, tmp_path
+):
     (rows, sets, _), classifier = topics(), text_classifier
     rows = rows[["review", "shop"]]
     if is_pretrained:
@@ -120,6 +123,10 @@ def test_raw_text_works_in_the_cpp_loader(is_pretrained, text_classifier, tiny_b
     expected = MCMUClassifier.load(version).predict_proba(rows)[:50]
     # Only a server keeps a pretrained encoder in float32.
     np.testing.assert_allclose(served, expected, atol=0.05 if is_pretrained else 1e-5)
+    with zipfile.ZipFile(version / "model.keras") as archive:
+        contents = [archive.read(name) for name in archive.namelist()]
+    contents += [file.read_bytes() for file in version.rglob("*") if file.is_file()]
+    assert not any(word in each for each in contents for word in (b"drizzle", b"ticket17"))
 
 
 @needs_the_cpp_library

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import islice
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import keras
 import numpy as np
@@ -64,24 +64,17 @@ class ImageEmbedder(Embedder):
 
     def encode(self, images: ImageFolder | np.ndarray) -> CompactExamples:
         """`call` for a folder, or for bytes of shape n × height × width × channels."""
-        if isinstance(images, ImageFolder):
-            contents, pixels, later = images.contents, images.pixels, images.to_come
-        else:
-            contents, pixels, later = self._contents_of(images), images.__getitem__, 0
+        source = images if isinstance(images, ImageFolder) else _InMemory(images)
 
         def chunk(start: int) -> np.ndarray:
             rows = np.arange(start, min(start + _IMAGES_IN_A_CHUNK, len(images)))
             return self._cached(
-                map(contents, rows),
-                lambda new: Job(len(new), self._batches(self.fit.each(pixels, rows[new]))),
-                to_come=later + len(images) - start - len(rows),
+                map(source.contents, rows.tolist()),
+                lambda new: Job(len(new), self._batches(self.fit.each(source.pixels, rows[new]))),
+                to_come=source.to_come + len(images) - start - len(rows),
             )
 
         return collect(map(chunk, range(0, len(images), _IMAGES_IN_A_CHUNK)), len(images))
-
-    @staticmethod
-    def _contents_of(images: np.ndarray) -> Callable[[int], bytes]:
-        return lambda row: str(images.shape[1:]).encode() + images[row].tobytes()
 
     def _batches(self, images: Iterator[np.ndarray]) -> Iterator[Batch]:
         height, width, _ = self.fit.shape
@@ -114,6 +107,19 @@ class ImageEmbedder(Embedder):
 
     def _settings(self) -> dict[str, Any]:
         return {"mean": self.mean.tolist(), "spread": self.spread.tolist()}
+
+
+class _InMemory(NamedTuple):
+    """An array of images that reads as an `ImageFolder` does."""
+
+    images: np.ndarray
+    to_come: int = 0
+
+    def pixels(self, index: int) -> np.ndarray:
+        return self.images[index]
+
+    def contents(self, index: int) -> bytes:
+        return str(self.images.shape[1:]).encode() + self.images[index].tobytes()
 
 
 def _resized(dinov2: keras.Model, side: int) -> keras.Model:
