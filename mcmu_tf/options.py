@@ -7,7 +7,7 @@ import dataclasses
 import math
 from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from mcmu_tf.errors import InputError, quoted
 from mcmu_tf.io.schema import Schema
@@ -91,8 +91,17 @@ class InputOptions:
     count_noise: float = option(
         0.0, "The standard deviation of privacy noise that was added to each count.", float
     )
-    image_size: int = option(
-        64, "Shrink a folder's images to this longer side.", int, least=8, below=1025
+    encoder: str = option(
+        "auto",
+        "A pretrained encoder for text or images: auto, none, a Hugging Face name or a folder.",
+    )
+    image_size: int | None = option(
+        None,
+        "The side that images are brought to: by default 224 for a pretrained encoder, and else "
+        "at most 64.",
+        int,
+        least=8,
+        below=1025,
     )
 
 
@@ -166,6 +175,10 @@ class Options(ReadingOptions, InputOptions, SelectionOptions, TrainingOptions):
 
     def __post_init__(self) -> None:
         check_options(self)
+
+    def without_default_encoder(self) -> Self:
+        """For results that are compared with the paper's, which uses no outside data."""
+        return dataclasses.replace(self, encoder="none") if self.encoder == "auto" else self
 
     def part(self, group: type[_Group]) -> _Group:
         return group(**values_of(self, group))

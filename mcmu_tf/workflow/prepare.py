@@ -79,6 +79,7 @@ def prepare(data: UserData, options: Options) -> Prepared:
 def read_problem(data: UserData, options: Options) -> tuple[Problem, Supervision, GivenRows]:
     """The problem to train on, the supervision as the user stated it, and the rows as given."""
     network = named_network(options.model)
+    options = options.without_default_encoder() if options.model == "paper" else options
     x, set_ids = without_dataset(data.x, data.set_ids)
     examples, sets = load_tagged(
         x, set_ids, "set", options.encoding, sample_tables=True, skip_loose=True
@@ -108,7 +109,7 @@ def read_problem(data: UserData, options: Options) -> tuple[Problem, Supervision
         is_moved_on_request=options.augment not in ("auto", "none"),
     )
     encoding, compact = learn_encoding(examples, request)
-    originals = find_copies(compact)
+    originals = find_copies(compact, encoding.identifying)
     stated = _with_evidence(stated, compact, originals, options.weight_kind)
     problem = Problem(compact, stated, encoding, originals)
     can_use_facts = options.method in ("auto", "counts") and request.standardise
