@@ -6,12 +6,13 @@ import re
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import keras
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
 from mcmu_tf.diagnostics.verdict import Diagnosis
@@ -23,6 +24,7 @@ from mcmu_tf.options import EstimateOptions, Options, values_of
 from mcmu_tf.report.page import render
 from mcmu_tf.selection.scores import Scorer
 from mcmu_tf.selection.trial import TrialContext
+from mcmu_tf.sklearn_rules import refuse_sets_as_classes, takes_their_names
 from mcmu_tf.supervision.priors import Priors
 from mcmu_tf.training.checkpoints import Checkpoints, discard
 from mcmu_tf.training.cluster import find_cluster
@@ -86,6 +88,7 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
 
     Attributes:
         classes_: the classes, in the order of `predict_proba`'s columns.
+        feature_names_in_, n_features_in_: the columns of the training rows, and their number.
         model_: a Keras model from raw inputs to probabilities.
         priors_: the `Priors` that it was trained with.
         metrics_: what was chosen, how training went, and the verdict.
@@ -133,10 +136,18 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
     log_dir: str | os.PathLike[str] | None = None
     checkpoint_dir: str | os.PathLike[str] | None = None
 
+    # Metadata routing would take these for metadata, because they are not called X and y.
+    __metadata_request__fit: ClassVar = {"x": UNUSED}
+    __metadata_request__predict: ClassVar = {"x": UNUSED}
+    __metadata_request__predict_proba: ClassVar = {"x": UNUSED}
+    __metadata_request__score: ClassVar = {"x": UNUSED}
+
+    @takes_their_names
     def check(self, x: Any, set_ids: Any = None, priors: Any = None, **more: Any) -> Diagnosis:
         """Says whether the problem is learnable, without training. Takes what `fit` takes."""
         return self._prepare(UserData(x, set_ids, priors, **more), self._options()).diagnosis
 
+    @takes_their_names
     def fit(
         self,
         x: Any,
@@ -169,6 +180,7 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
 
         A column that `labels` or a pair names, or else one called "label", is never a feature.
         """
+        refuse_sets_as_classes()
         options = self._options()
         cluster = find_cluster(options.distribute)
         monitor = Monitor(self.verbose, self.log_dir if cluster.is_chief else None)
@@ -213,6 +225,22 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
     def classes_(self) -> np.ndarray:
         return _typed(self.priors_.class_names)
 
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        sets = self._fitted.sets
+        if not (names := sets.naming.columns if sets else self._fitted.columns):
+            raise AttributeError("Only a table has `feature_names_in_`.")
+        return np.array(names, object)
+
+    @property
+    def n_features_in_(self) -> int:
+        if self._fitted.columns:
+            return len(self.feature_names_in_)
+        if not (shape := self.model_.inputs[0].shape)[1:] or shape[1] is None:
+            raise AttributeError("These examples have no fixed number of features.")
+        return shape[1]
+
+    @takes_their_names
     def predict_proba(
         self,
         x: Any,
@@ -243,11 +271,13 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
         )
         return np.concatenate([probabilities for _, probabilities in chunks])
 
+    @takes_their_names
     def predict(self, x: Any, **adjustments: Any) -> np.ndarray:
         """Each example's most probable class. Takes what `predict_proba` takes."""
         best = self.predict_proba(x, **adjustments).argmax(axis=1)
         return self.classes_[best]
 
+    @takes_their_names
     def estimate(
         self,
         x: Any,
@@ -281,6 +311,7 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
         question = Question(x, by, set_ids, sample_weight, priors, versus, bands, self.weight_kind)
         return estimate(self._fitted, question, self._schema).to_pandas()
 
+    @takes_their_names
     def score(self, x: Any, set_ids: Any = None, sample_weight: Any = None) -> float:
         """A score that needs no labels: the gain in nats over a blind guess. Higher is better.
 

@@ -23,6 +23,7 @@ class FitImages(keras.Layer):
 
     def __init__(self, shape: tuple[int, ...], method: str = "bilinear", **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
+        self.supports_jit = False  # XLA has no resize of this kind
         self.shape, self.method = tuple(shape), method
 
     def read(self, folder: ImageFolder) -> CompactExamples:

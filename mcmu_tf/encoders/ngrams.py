@@ -31,6 +31,7 @@ class NGrams(keras.Layer):
 
     def __init__(self, words: Words | dict, terms: int, width: int, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
+        self.supports_jit = False  # XLA has no strings
         self.words = Words.from_config(words) if isinstance(words, dict) else words
         self.width = width
         self.hashes = fixed_weight(self, "hashes", (terms,), "int64")

@@ -7,7 +7,7 @@ inside every step, so the wide matrix never exists for all rows.
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import keras
 import numpy as np
@@ -24,7 +24,7 @@ MOST_INDICATORS = 200  # for one column's categories
 
 _KNOTS = 65
 _DATE_FIELDS = 4
-_ROWS_AT_ONCE = 50_000
+_CELLS_AT_ONCE = 10**6
 
 
 @keras.saving.register_keras_serializable("mcmu_tf", "TableEncoder")  # its name in saved models
@@ -45,10 +45,10 @@ class TableFields(keras.Layer):
     ) -> None:
         super().__init__(**{**kwargs, "dtype": "float32", "autocast": False})
         self.columns = tuple(Column(**column) for column in columns)
-        self._rules = _Rules(self.columns, scales)
         is_saved = isinstance(embedder, dict)
         self.embedder = keras.saving.deserialize_keras_object(embedder) if is_saved else embedder
-        self.built = True
+        self._rules = _Rules(self.columns, scales, self.owners)
+        self.built, self.supports_jit = True, False  # XLA has no strings
 
     @classmethod
     def learn(
@@ -100,28 +100,29 @@ class TableFields(keras.Layer):
 
     def encode(self, frame: pl.DataFrame, rows_to_come: int = 0) -> np.ndarray:
         """`call` for many rows: a string goes through TensorFlow once for each distinct value."""
-        encoded, plain = np.empty((len(frame), len(self.owners)), np.float32), self._rules.plain
+        encoded, rules = np.empty((len(frame), len(self.owners)), np.float32), self._rules
         if names := [column.name for column in self.columns if column.kind == "text"]:
             texts = frame.select(pl.concat_list(names))[:, 0].explode().to_list()
             vectors = self.embedder.encode(texts, rows_to_come * len(names))
             encoded[:, self.is_of_text] = vectors.reshape(len(frame), -1)
-        places = ~self.is_of_text if names else slice(None)
-        for start in range(0, len(frame) if plain else 0, _ROWS_AT_ONCE):
-            part = frame.slice(start, _ROWS_AT_ONCE)
-            distinct, indices = zip(*(_distinct(part[c.name]) for c, _ in plain), strict=True)
-            fields = self._rules.compiled(distinct)
-            expanded = [field.numpy()[index] for field, index in zip(fields, indices, strict=True)]
-            encoded[start : start + len(part), places] = np.concatenate(expanded, axis=1)
+        size = max(_CELLS_AT_ONCE // len(self.columns), 1)
+        for start in range(0, len(frame) if rules.blocks else 0, size):
+            part = frame.slice(start, size)
+            distinct, indices = zip(*(block.values_in(part) for block in rules.blocks), strict=True)
+            for block, fields, index in zip(
+                rules.blocks, rules.compiled(distinct), indices, strict=True
+            ):
+                encoded[start : start + size, block.fields] = fields.numpy()[index]
         return encoded
 
     def call(self, cells: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        fields = [
-            self.embedder(cells[input_name(column)])
-            if column.kind == "text"
-            else _encode(column, scale, cells[input_name(column)])
-            for column, scale in zip(self.columns, self._rules.scales, strict=True)
-        ]
-        return tf.concat(fields, axis=1)
+        blocks, texts = self._rules.blocks, [c for c in self.columns if c.kind == "text"]
+        parts = [block.apply(block.joined(cells)) for block in blocks]
+        parts += [self.embedder(cells[input_name(column)]) for column in texts]
+        order = np.concatenate(
+            [*(block.fields for block in blocks), np.flatnonzero(self.is_of_text)]
+        )
+        return tf.gather(tf.concat(parts, axis=1), order.argsort(), axis=1)
 
     def compute_output_spec(self, cells: Any) -> keras.KerasTensor:
         return keras.KerasTensor((None, len(self.owners)))
@@ -175,7 +176,7 @@ class TableFeatures(keras.Layer):
                 int(MISSING) if has_missing[field] else 0, min(size or 0, MOST_INDICATORS)
             )
         ]
-        sample = fields[:: len(fields) // 20_000 + 1]
+        sample = fields[:: max(len(fields) // 20_000, fields.size // _CELLS_AT_ONCE // 2) + 1]
         factors = [
             factor
             for column in np.unique(layer.owners[is_of_text])
@@ -210,20 +211,70 @@ class TableFeatures(keras.Layer):
         return {**super().get_config(), **{name: getattr(self, name).tolist() for name in names}}
 
 
+class _Block(NamedTuple):
+    """Columns that are encoded together: all the numbers of one type, or else one column.
+
+    A few ops for each of thousands of columns would take minutes and gigabytes to trace.
+    """
+
+    columns: list[Column]
+    scales: list[list]
+    fields: np.ndarray
+
+    @property
+    def spec(self) -> tf.TensorSpec:
+        is_matrix = self.columns[0].kind == "number"
+        return tf.TensorSpec(
+            [len(self.columns), None] if is_matrix else [None], _dtype(self.columns[0])
+        )
+
+    def values_in(self, frame: pl.DataFrame) -> tuple[tf.Tensor, np.ndarray | slice]:
+        """What to `apply` to, and the index that expands the result to all the rows."""
+        if self.columns[0].kind != "number":
+            return _distinct(frame[self.columns[0].name])
+        return tf.constant(np.stack([frame[c.name].to_numpy() for c in self.columns])), slice(None)
+
+    def joined(self, cells: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        own = [cells[input_name(column)] for column in self.columns]
+        return tf.stack(own) if self.columns[0].kind == "number" else own[0]
+
+    def apply(self, values: tf.Tensor) -> tf.Tensor:
+        """b × the block's fields."""
+        if (kind := self.columns[0].kind) == "category":
+            return _code(values, self.scales[0])[:, None]
+        numbers = values if kind == "number" else tf.transpose(_date_parts(values))
+        return tf.transpose(_ranks(numbers, [field for scale in self.scales for field in scale]))
+
+
 class _Rules:
     """How to encode each column. Kept apart because Keras would wrap and walk every list."""
 
-    def __init__(self, columns: Sequence[Column], scales: Sequence[list]) -> None:
+    def __init__(
+        self, columns: Sequence[Column], scales: Sequence[list], owners: np.ndarray
+    ) -> None:
+        together: dict[str | int, list[int]] = {}
+        for index, column in enumerate(columns):
+            if column.kind != "text":
+                together.setdefault(
+                    _dtype(column) if column.kind == "number" else index, []
+                ).append(index)
         self.scales = scales
-        self.plain = [pair for pair in zip(columns, scales, strict=True) if pair[0].kind != "text"]
+        self.blocks = [
+            _Block(
+                [columns[i] for i in own],
+                [scales[i] for i in own],
+                np.flatnonzero(np.isin(owners, own)),
+            )
+            for own in together.values()
+        ]
 
     @cached_property
     def compiled(self) -> Callable[[Sequence[tf.Tensor]], list[tf.Tensor]]:
-        specs = tuple(tf.TensorSpec([None], _dtype(column)) for column, _ in self.plain)
+        specs = tuple(block.spec for block in self.blocks)
         return tf.function(self._apply, autograph=False).get_concrete_function(specs)
 
-    def _apply(self, cells: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        return [_encode(*pair, each) for pair, each in zip(self.plain, cells, strict=True)]
+    def _apply(self, values: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        return [block.apply(each) for block, each in zip(self.blocks, values, strict=True)]
 
 
 def _dtype(column: Column) -> str:
@@ -237,10 +288,8 @@ def input_name(column: Column) -> str:
     return column.name.replace("/", "%2F")
 
 
-def _distinct(cells: pl.Series) -> tuple[tf.Tensor, np.ndarray | slice]:
+def _distinct(cells: pl.Series) -> tuple[tf.Tensor, np.ndarray]:
     """Values, and the index that expands them to `cells`."""
-    if cells.dtype != pl.String:
-        return tf.constant(cells.to_numpy()), slice(None)
     encoded = cells.to_arrow().dictionary_encode()
     return tf.constant(encoded.dictionary.to_pylist(), tf.string), encoded.indices.to_numpy()
 
@@ -248,9 +297,11 @@ def _distinct(cells: pl.Series) -> tuple[tf.Tensor, np.ndarray | slice]:
 def _learn_scale(column: Column, cells: pl.Series, edges: Sequence[float]) -> list:
     if column.kind == "text":
         return []
+    if column.kind == "number":
+        return [_learn_ranks(cells.to_numpy(), edges)]
     distinct, index = _distinct(cells)
-    if column.kind != "category":
-        fields = _numbers(column, distinct).numpy()[index].T
+    if column.kind == "date":
+        fields = _date_parts(distinct).numpy()[index].T
         return [_learn_ranks(field, edges) for field in fields]
     words, spelling = np.unique(_folded(distinct).numpy(), return_inverse=True)
     counts = np.bincount(spelling[index])
@@ -270,14 +321,6 @@ def _learn_ranks(values: np.ndarray, edges: Sequence[float]) -> list[list[float]
     return [knots.tolist(), (middles / len(values)).tolist()]
 
 
-def _encode(column: Column, scale: list, cells: tf.Tensor) -> tf.Tensor:
-    """One column's b cells → b × its fields."""
-    if column.kind == "category":
-        return _code(cells, scale)[:, None]
-    fields = tf.unstack(_numbers(column, cells), axis=1)
-    return tf.stack([_rank(field, *known) for field, known in zip(fields, scale, strict=True)], 1)
-
-
 def _folded(texts: tf.Tensor) -> tf.Tensor:
     return tf.strings.lower(tf.strings.strip(texts), encoding="utf-8")
 
@@ -293,21 +336,28 @@ def _code(cells: tf.Tensor, vocabulary: list[str]) -> tf.Tensor:
     return tf.where(is_known, tf.gather(codes.astype(np.float32), place), MISSING)
 
 
-def _rank(values: tf.Tensor, knots: list[float], ranks: list[float]) -> tf.Tensor:
-    """Interpolates between the knots, and is flat beyond them."""
-    is_missing, dtype = tf.math.is_nan(values), values.dtype.as_numpy_dtype
-    places, gaps = np.array(knots, dtype), np.diff(knots).astype(dtype)
-    values = tf.clip_by_value(tf.where(is_missing, places[0], values), places[0], places[-1])
-    left = tf.searchsorted(places[:-1], values, side="right") - 1
-    share = tf.cast((values - tf.gather(places, left)) / tf.gather(gaps, left), tf.float32)
-    rank = tf.gather(ranks, left) + share * tf.gather(np.diff(ranks).astype(np.float32), left)
-    return tf.where(is_missing, MISSING, rank)
+def _ranks(values: tf.Tensor, scales: Sequence[list]) -> tf.Tensor:
+    """Each of f fields × b values, interpolated between its knots, and flat beyond them."""
+    dtype, width = values.dtype.as_numpy_dtype, max(len(knots) for knots, _ in scales)
+    # For each stretch between two knots: where it starts, its length, its first rank, and its rise.
+    table = np.full((len(scales), width - 1, 4), np.inf)
+    for own, (knots, ranks) in zip(table, scales, strict=True):
+        own[: len(knots) - 1] = np.transpose(
+            [knots[:-1], np.diff(knots), ranks[:-1], np.diff(ranks)]
+        )
+    lows, highs = (np.array([[knots[end]] for knots, _ in scales], dtype) for end in (0, -1))
+    is_missing, table = tf.math.is_nan(values), table.astype(dtype)
+    values = tf.clip_by_value(tf.where(is_missing, lows, values), lows, highs)
+    stretches = tf.searchsorted(table[..., 0], values, side="right") - 1
+    stretches += (width - 1) * np.arange(len(scales), dtype=np.int32)[:, None]
+    start, length, rank, rise = tf.unstack(tf.gather(table.reshape(-1, 4), stretches), axis=2)
+    return tf.where(
+        is_missing, MISSING, tf.cast(rank + (values - start) / length * rise, tf.float32)
+    )
 
 
-def _numbers(column: Column, cells: tf.Tensor) -> tf.Tensor:
-    """A number as itself; an ISO date as days since 2000, month, weekday and hour."""
-    if column.kind == "number":
-        return cells[:, None]
+def _date_parts(cells: tf.Tensor) -> tf.Tensor:
+    """b ISO dates as b×4: days since 2000, month, weekday and hour."""
 
     def part(start: int, length: int = 2) -> tf.Tensor:
         # The padding completes a date that has no time, and stands in for a missing one.

@@ -26,6 +26,7 @@ class Words(keras.Layer):
 
     def __init__(self, size: int, most_characters: int, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
+        self.supports_jit = False  # XLA has no strings
         self.size, self.most_characters = size, most_characters
         self.starts = fixed_weight(self, "starts", (_CHARACTERS + 2,), "int32")
         self.spellings = fixed_weight(self, "spellings", (size,), "int32")

@@ -16,12 +16,14 @@ class SetNaming:
         set_columns, weight_column: of the training rows, if they were named.
         is_weighted: whether those rows had weights.
         other_names: the index of each set that the rows and the priors spelled differently.
+        columns: all those of a table, in its order.
     """
 
     set_columns: list[str]
     weight_column: str | None
     is_weighted: bool
     other_names: dict[str, int]
+    columns: list[str]
 
 
 @dataclasses.dataclass(frozen=True)

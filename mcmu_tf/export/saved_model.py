@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import keras
+import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
@@ -22,6 +23,7 @@ from mcmu_tf.errors import cause_of
 from mcmu_tf.estimation.fitted import FittedModel
 from mcmu_tf.export.decoding import decode_images
 from mcmu_tf.export.set_lookup import SetLookup
+from mcmu_tf.export.without_xla import check_runs, remove_xla
 from mcmu_tf.networks.head import HEAD
 
 _DEFAULT = "serving_default"
@@ -42,7 +44,7 @@ def write_saved_model(fitted: FittedModel, folder: Path) -> None:
         archive.add_endpoint(name, _with_outputs(logits, fitted.priors.class_names), specs)
     try:
         archive.write_out(str(folder), verbose=False)
-        _restore_input_names(signatures, folder)
+        _finish_graph(signatures, folder)
         (folder / "assets.extra").mkdir()
         with tf.io.TFRecordWriter(str(folder / "assets.extra/tf_serving_warmup_requests")) as file:
             for name in (_DEFAULT, "with_set"):
@@ -129,32 +131,47 @@ def _argument_names(names: list[str]) -> dict[str, str]:
     return arguments
 
 
-def _restore_input_names(signatures: Mapping[str, _Signature], folder: Path) -> None:
+def _finish_graph(signatures: Mapping[str, _Signature], folder: Path) -> None:
+    path = folder / "saved_model.pb"
+    saved = SavedModel.FromString(path.read_bytes())
+    was_compiled = remove_xla(saved.meta_graphs[0].graph_def)
+    if _restore_input_names(signatures, saved.meta_graphs[0].signature_def) or was_compiled:
+        path.write_bytes(saved.SerializeToString())
+        (folder / "fingerprint.pb").unlink(missing_ok=True)  # optional, and no longer true
+    if was_compiled:
+        check_runs(folder, _DEFAULT, _zeros(signatures[_DEFAULT].inputs))
+
+
+def _restore_input_names(signatures: Mapping[str, _Signature], definitions: Any) -> bool:
     """Serving goes by a signature's keys, which may be any text: the columns' own names."""
     renamed = {name: _argument_names(list(each.inputs)) for name, each in signatures.items()}
     if all(list(arguments) == list(arguments.values()) for arguments in renamed.values()):
-        return
-    path = folder / "saved_model.pb"
-    saved = SavedModel.FromString(path.read_bytes())
+        return False
     for signature, arguments in renamed.items():
-        inputs = saved.meta_graphs[0].signature_def[signature].inputs
+        inputs = definitions[signature].inputs
         tensors = {name: copy.deepcopy(inputs[argument]) for name, argument in arguments.items()}
         inputs.clear()
         for name, tensor in tensors.items():
             inputs[name].CopyFrom(tensor)
-    path.write_bytes(saved.SerializeToString())
-    (folder / "fingerprint.pb").unlink(missing_ok=True)  # optional, and no longer true
+    return True
+
+
+def _zeros(inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """One example that gives no user's row away. An open size is 3, which suits channels too."""
+    return {
+        name: tf.zeros([1, *(size or 3 for size in spec.shape[1:])], spec.dtype).numpy()
+        for name, spec in inputs.items()
+    }
 
 
 def _warm_up_request(signature: str, inputs: Mapping[str, Any]) -> bytes:
-    """A serialised `PredictionLog` of one all-zero example, which gives no user's row away.
+    """A serialised `PredictionLog` of one all-zero example.
 
-    It is spelled out here because the package with Serving's messages pins TensorFlow's version.
+    It is spelled out here because the package with Serving's messages trails TensorFlow's releases.
     """
     request = _field(1, _field(3, signature.encode()))  # model_spec.signature_name
-    for name, spec in inputs.items():
-        shape = [1, *(size or 3 for size in spec.shape[1:])]  # 3 suits a side, and the channels
-        tensor = tf.make_tensor_proto(tf.zeros(shape, spec.dtype).numpy()).SerializeToString()
+    for name, value in _zeros(inputs).items():
+        tensor = tf.make_tensor_proto(value).SerializeToString()
         request += _field(2, _field(1, name.encode()) + _field(2, tensor))  # inputs[name]
     return _field(6, _field(1, request))  # predict_log.request
 

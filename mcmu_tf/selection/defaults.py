@@ -5,12 +5,14 @@ import math
 
 import numpy as np
 
+from mcmu_tf.encoders.layout import Layout
 from mcmu_tf.errors import InputError
 from mcmu_tf.losses.registry import loss_class
 from mcmu_tf.networks.base import Network
 from mcmu_tf.options import TrainingOptions
 from mcmu_tf.supervision.priors import Priors
 from mcmu_tf.training import device
+from mcmu_tf.training.prior import MOST_REGRESSED_FEATURES
 from mcmu_tf.training.problem import Problem
 from mcmu_tf.training.recipe import Recipe
 from mcmu_tf.training.tabulated import suits_newton
@@ -86,6 +88,7 @@ def recipe_for(problem: Problem, options: TrainingOptions, method: str, network:
         bags=options.bags,
         xla=options.xla,
         scales_features=has_prior,
+        screens_features=network.is_light and not has_prior and _is_wide(layout),
     )
     numbers = ("epochs", "learning_rate", "weight_decay", "warmup_epochs", "dropout")
     given = {name: value for name in numbers if (value := getattr(options, name)) is not None}
@@ -93,6 +96,11 @@ def recipe_for(problem: Problem, options: TrainingOptions, method: str, network:
     if has_prior and is_left_open and recipe.augment == "none" and suits_newton(problem):
         return dataclasses.replace(recipe, optimizer="newton", scales_features=False)
     return dataclasses.replace(recipe, **given)
+
+
+def _is_wide(layout: Layout) -> bool:
+    is_plain = not (layout.is_image or layout.has_embedding)
+    return is_plain and math.prod(layout.shape) > MOST_REGRESSED_FEATURES
 
 
 def _ridge_unit(priors: Priors) -> float:

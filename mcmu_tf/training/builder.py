@@ -16,11 +16,14 @@ from mcmu_tf.networks.bin_effects import BinEffects
 from mcmu_tf.networks.blocks import Blocks
 from mcmu_tf.networks.feature_scales import FeatureScales
 from mcmu_tf.networks.head import AsLogits, apply_network
+from mcmu_tf.supervision.contrasts import SetContrasts
+from mcmu_tf.supervision.screening import relevance
 from mcmu_tf.training import device
 from mcmu_tf.training.problem import Problem
 from mcmu_tf.training.recipe import Recipe
 
 _VALUES_TO_INITIALISE_FROM = 250_000
+_MOST_SCREENED_VALUES = 10**9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,9 +60,12 @@ class NetworkBuilder:
             step = len(rows) * self.problem.x[0].size // _VALUES_TO_INITIALISE_FROM + 1
             sample = self.problem.encoding.features(self.problem.x[rows[::step]])
             initialise(network, np.asarray(sample))
-        if self.recipe.scales_features:
-            scales = next(weight for weight in network.weights if weight.name == "scales")
-            scales.assign(self.problem.weight_prior.feature_scales(rows).reshape(scales.shape))
+        for scales in (
+            weight for weight in network.weights if weight.name == "scales" and self._is_built_in
+        ):
+            is_screened = self.recipe.screens_features
+            of_rows = self._screened if is_screened else self.problem.weight_prior.feature_scales
+            scales.assign(of_rows(rows).reshape(scales.shape))
         return network.get_weights()
 
     def for_serving(self, weights: list[np.ndarray]) -> keras.Model:
@@ -76,6 +82,18 @@ class NetworkBuilder:
     def _is_built_in(self) -> bool:
         return self.recipe.network.is_built_in
 
+    def _screened(self, rows: np.ndarray) -> np.ndarray:
+        """It sees only a fold's own rows, or features that fit the others by luck would score."""
+        problem, is_used = self.problem, np.zeros(len(self.problem.x), bool)
+        is_used[rows] = True
+        typical = problem.supervision.typical_rows(np.random.default_rng(0))
+        typical = typical[is_used[typical]]
+        typical = typical[:: len(typical) * self._layout.shape[0] // _MOST_SCREENED_VALUES + 1]
+        contrasts = SetContrasts.of(problem.priors, problem.set_ids).of_rows(typical)[0]
+        size = _VALUES_TO_INITIALISE_FROM // self._layout.shape[0] + 1
+        batches = (problem.x[typical[i : i + size]] for i in range(0, len(typical), size))
+        return relevance(map(problem.encoding.features, batches), contrasts)
+
     def _as_served(self, network: keras.Model) -> keras.Model:
         if not self._is_built_in:
             return network
@@ -87,7 +105,7 @@ class NetworkBuilder:
         blocks = Blocks(recipe.dropout, fast, is_half_on_cpu)
         with device.precision_policy(precision) if self._is_built_in else contextlib.nullcontext():
             network = recipe.network.build(self._layout, blocks, size)
-        if recipe.scales_features:
+        if recipe.scales_features or recipe.screens_features:
             features = keras.Input(self._layout.shape)
             network = keras.Model(features, network(FeatureScales()(features)))
         return self._with_bins(network) if self.problem.encoding.bins else network

@@ -30,6 +30,7 @@ class Recipe:
     bags: bool = TrainingOptions.bags
     xla: bool = TrainingOptions.xla
     scales_features: bool = False  # by how relevant the totals show each to be
+    screens_features: bool = False  # scales them by how well each follows the priors
     suffix: str = ""  # tells apart two recipes of one method and model
 
     @property

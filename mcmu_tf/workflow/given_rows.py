@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from mcmu_tf.estimation.trained_sets import SetNaming
-from mcmu_tf.io.examples import Examples, has_column
+from mcmu_tf.io.examples import Examples, columns_of, has_column
 from mcmu_tf.io.names import KEY_SEPARATOR, look_up
 from mcmu_tf.io.tables.cells import as_text
 from mcmu_tf.io.tables.reading import Table
@@ -39,10 +39,16 @@ class GivenRows(NamedTuple):
             data.sample_weight if isinstance(data.sample_weight, str) else None,
             stated.weights is not None,
             {text: i for text, i in look_up(spellings, names).items() if text != names[i]},
+            columns_of(examples) if isinstance(examples, SampledTable) else [],
         )
         if not isinstance(examples, SampledTable):
             return cls(naming)
         frame = examples.sample.frame
         step = frame.height * frame.width // _MOST_CELLS + 1
-        sample = dataclasses.replace(examples.sample, frame=frame.gather_every(step))
+        frame = (
+            pl.DataFrame([cells[np.arange(0, len(cells), step)] for cells in frame])
+            if step > 1
+            else frame
+        )
+        sample = dataclasses.replace(examples.sample, frame=frame)
         return cls(naming, sample, examples.sampled_rows[::step])

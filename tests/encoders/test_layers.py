@@ -40,7 +40,7 @@ def test_dates_are_taken_apart_as_pandas_does():
     minutes = np.random.default_rng(0).integers(-60_000_000, 60_000_000, 500)
     times = pd.Timestamp("2000-01-01") + pd.to_timedelta(minutes, "min")
     texts = [*times.strftime("%Y-%m-%dT%H:%M:%S"), "2000-01-02", ""]
-    fields = table_layers._numbers(Column("c", "date"), tf.constant(texts)).numpy()
+    fields = table_layers._date_parts(tf.constant(texts)).numpy()
     expected = [minutes / 1440, times.month, times.day_of_week, times.hour + times.minute / 60]
     np.testing.assert_allclose(fields[:-2], np.transpose(expected), atol=0.01)
     np.testing.assert_array_equal(fields[-2:], [[1, 1, 6, 0], [np.nan] * 4])

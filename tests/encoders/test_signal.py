@@ -8,6 +8,7 @@ from conftest import QUICK, problem_of
 from scipy.ndimage import gaussian_filter
 
 from mcmu_tf import MCMUClassifier
+from mcmu_tf.supervision.screening import relevance
 
 TEST_LABELS = np.arange(1000) % 2
 
@@ -115,3 +116,18 @@ def test_pictures_stay_pictures():
     pictures = 3 * gaussian_filter(rng.normal(size=(2, 20, 20)), (0, 2, 2))
     x = pictures[labels] + rng.normal(size=(len(sets), 20, 20))
     assert encoding_of(x, sets, counts).layout.can_shift
+
+
+def test_a_few_informative_features_are_found_among_many():
+    rng = np.random.default_rng(0)
+    contrast = rng.normal(size=(2000, 1))
+    features = rng.normal(size=(2000, 1000)) + 0.2 * contrast * (np.arange(1000) < 10)
+    factors = relevance(np.array_split(features, 3), contrast)
+    assert factors[:10].min() > 0.5 and np.median(factors[10:]) < 0.05
+
+
+def test_screening_noise_earns_no_trust():
+    rng, sets = np.random.default_rng(0), np.arange(1200) % 4
+    classifier = MCMUClassifier(method="ccm", model="linear", folds=1, epochs=10, xla=False)
+    with pytest.warns(UserWarning, match="Do not rely"):
+        classifier.fit(rng.normal(size=(1200, 1500)), sets, [[1, 9], [9, 1], [2, 8], [7, 3]])

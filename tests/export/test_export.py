@@ -8,21 +8,21 @@ import urllib.request
 import zipfile
 from pathlib import Path
 
+import keras
 import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
 from conftest import EXAMPLES, QUICK, THETA, blobs, photographs, topics
-from google.protobuf.empty_pb2 import Empty
-from google.protobuf.unknown_fields import UnknownFieldSet
 from PIL import Image
-from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from mcmu_tf import InputError, MCMUClassifier
 from mcmu_tf.encoders.image_layers import FitImages
 from mcmu_tf.export import versions
 from mcmu_tf.export.decoding import decode_images
+from mcmu_tf.export.without_xla import remove_xla
 from mcmu_tf.io.folders import open_folder
 
 needs_the_cpp_library = pytest.mark.skipif(sys.platform != "linux", reason="loads a .so file")
@@ -169,22 +169,38 @@ def test_a_version_is_a_plain_graph_with_named_outputs(array_classifier, tmp_pat
     assert not any(function.attr["_XlaMustCompile"].b for function in functions)
 
 
-def fields(message, number):
-    return [f.data for f in UnknownFieldSet(Empty.FromString(message)) if f.field_number == number]
-
-
 @pytest.mark.parametrize("fixture", ["table_classifier", "image_classifier"])
-def test_the_warm_up_request_is_synthetic_and_runs(fixture, request, tmp_path):
+def test_the_warm_up_requests_are_synthetic_and_run(fixture, request, tmp_path):
     version = request.getfixturevalue(fixture).export(tmp_path)
     records = tf.data.TFRecordDataset(str(version / "assets.extra/tf_serving_warmup_requests"))
-    (predict_request,) = fields(*fields(next(iter(records)).numpy(), 6), 1)
-    inputs = {
-        fields(entry, 1)[0].decode(): tf.make_ndarray(TensorProto.FromString(*fields(entry, 2)))
-        for entry in fields(predict_request, 2)
-    }
-    assert not any(any(value.ravel()) for value in inputs.values())
-    outputs = tf.saved_model.load(version).signatures["serving_default"](**inputs)
-    assert np.sum(outputs["probabilities"]) == pytest.approx(1, abs=1e-5)
+    requests = [PredictionLog.FromString(r.numpy()).predict_log.request for r in records]
+    assert [each.model_spec.signature_name for each in requests] == ["serving_default", "with_set"]
+    loaded = tf.saved_model.load(version)
+    for each in requests:
+        inputs = {name: tf.make_ndarray(tensor) for name, tensor in each.inputs.items()}
+        assert not any(any(value.ravel()) for value in inputs.values())
+        outputs = loaded.signatures[each.model_spec.signature_name](**inputs)
+        assert np.sum(outputs["probabilities"]) == pytest.approx(1, abs=1e-5)
+
+
+def test_a_grouped_convolution_is_exported_without_xla(tmp_path):
+    layers = [keras.layers.Conv2D(4, 3, groups=2), keras.layers.Flatten(), keras.layers.Dense(2)]
+    x = np.random.default_rng(0).normal(size=(64, 8, 8, 2)).astype(np.float32)
+    classifier = MCMUClassifier(method="ccm", model=keras.Sequential(layers), epochs=1, folds=0)
+    classifier.fit(x, np.arange(64) % 2, [[1, 9], [9, 1]], sets_are_drawn=True)
+    version = classifier.export(tmp_path)
+    assert not remove_xla(meta_graph(version).graph_def)
+    served = tf.saved_model.load(version).signatures["serving_default"](inputs=x)["probabilities"]
+    np.testing.assert_allclose(served, classifier.predict_proba(x), atol=1e-5)
+
+
+def test_xla_is_found_in_a_graph():
+    compiled = tf.function(tf.exp, jit_compile=True)
+    graph = tf.function(lambda: compiled(1.0)).get_concrete_function().graph.as_graph_def()
+    assert remove_xla(graph) and not remove_xla(graph)
+    graph.node.add(op="XlaConvV2")
+    with pytest.raises(InputError, match="XlaConvV2 needs XLA"):
+        remove_xla(graph)
 
 
 def test_versions_count_up_and_appear_only_when_whole(tmp_path):

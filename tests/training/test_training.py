@@ -170,5 +170,5 @@ def test_device_choices(monkeypatch, gpu, has_bfloat16, is_convolutional, precis
     details = {"compute_capability": gpu}
     monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda _: details)
     monkeypatch.setattr(device, "cpu_has_bfloat16", lambda: has_bfloat16)
-    assert device.choose_precision(is_convolutional) == precision
+    assert device.choose_precision(is_light=not is_convolutional) == precision
     assert device.xla_wins(is_convolutional) == uses_xla

@@ -47,6 +47,7 @@ class Subwords(keras.Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
+        self.supports_jit = False  # XLA has no strings
         self.words = Words.from_config(words) if isinstance(words, dict) else words
         self.is_greedy, self.longest, self.most_tokens = is_greedy, longest, most_tokens
         self.first, self.last, self.unknown = special

@@ -11,6 +11,8 @@ _MISSING = (
     r"|#(n/a|na|div/0!|value!|ref!|num!|null!|name\?))$"
 )
 
+_FEW_CELLS = 1000  # not worth the search for repeats
+
 # By decimal mark: digits with or without groups of thousands (or of lakhs).
 _NUMBER = {
     ".": r"^[-+]?(\d*|[1-9]\d{0,2}(,\d\d)*([, ']\d{3})+)(\.\d*)?([eE][-+]?\d+)?$",
@@ -126,11 +128,9 @@ def _bare(texts: pl.Series) -> pl.Series:
 
 def day_first(cells: pl.Series) -> bool | None:
     """Whether dates like 31/01/2024 put the day first, or None if no cell shows it."""
-    if cells.dtype != pl.String:
+    if cells.dtype != pl.String or not (is_either := cells.str.contains(_DAY_OR_MONTH)).any():
         return None
-    parts = (
-        cells.filter(cells.str.contains(_DAY_OR_MONTH)).unique().str.extract_groups(_DAY_OR_MONTH)
-    )
+    parts = cells.filter(is_either).unique().str.extract_groups(_DAY_OR_MONTH)
     first, second = ((parts.struct[field].cast(int, strict=False) > 12).sum() for field in "ab")
     return first > second if first or second else None
 
@@ -140,6 +140,8 @@ def to_dates(cells: pl.Series, is_day_first: bool | None = None) -> pl.Series:
     if cells.dtype == pl.Datetime or cells.dtype == pl.Date:
         return cells.cast(pl.Datetime("ms"))
     texts = cells.cast(pl.String)
+    if texts.str.contains(r"^[1-9]\d{3}-\d\d-\d\d$").all():  # the usual form, much more quickly
+        return texts.str.to_datetime("%Y-%m-%d", time_unit="ms", strict=False).alias("date")
     distinct = texts.unique().drop_nulls()
     distinct = distinct.filter(distinct.str.contains(DATE_LIKE))
     orders = {True: ["%d/%m/%Y", "%d-%m-%Y"], False: ["%m/%d/%Y", "%m-%d-%Y"], None: []}
@@ -164,8 +166,10 @@ def _parse_dates(texts: pl.Series, formats: list[str]) -> pl.Series:
 
 def as_iso(dates: pl.Series) -> pl.Series:
     """`YYYY-MM-DDTHH:MM:SS`, or only the date at midnight."""
-    distinct = dates.unique()
-    texts = distinct.dt.to_string("%Y-%m-%dT%H:%M:%S").str.strip_suffix("T00:00:00")
+    distinct = dates.unique() if len(dates) > _FEW_CELLS else dates
+    texts = distinct.dt.to_string("%Y-%m-%dT%H:%M:%S").str.strip_suffix("T00:00:00").alias("text")
+    if distinct is dates:
+        return texts
     known = pl.DataFrame({"date": distinct, "text": texts})
     return dates.to_frame("date").join(known, "date", "left", maintain_order="left")["text"]
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -22,6 +21,7 @@ from mcmu_tf.io.tables.cells import (
 )
 from mcmu_tf.io.tables.reading import UNNAMED, Table, header_key, is_plain
 from mcmu_tf.io.tables.texts import TEXT_COLUMN, is_free_text
+from mcmu_tf.io.tables.threads import map_columns
 
 ID_NAME = (
     r"(?i)(^|[ _.-])(id|uuid|guid)$|^id[ _.-]|^(index|key|#|__index_level_\d+__)$|^(row|record|case"
@@ -116,8 +116,7 @@ def parse_columns(table: Table, columns: Sequence[Column]) -> pl.DataFrame:
             return (values if column.needs_float64 else values.cast(pl.Float32)).fill_null(np.nan)
         return (as_iso(values) if column.kind == "date" else values).fill_null("")
 
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        return pl.DataFrame(list(pool.map(lambda c: finished(c).alias(c.name), columns)))
+    return pl.DataFrame(map_columns(lambda c: finished(c).alias(c.name), columns, len(table)))
 
 
 def number_fault(cell: str) -> str:
@@ -186,11 +185,16 @@ def _parse(table: Table, column: Column) -> pl.Series:
     if cells.dtype in (pl.Categorical, pl.Enum):
         cells = as_text(cells)
     if column.kind == "number":
-        values = to_numbers(cells, table.sample.marks(cells.name))
-        values = values.set(values.cast(pl.Float32).is_infinite(), None)
+        values = to_numbers(
+            cells, None if cells.dtype.is_numeric() else table.sample.marks(cells.name)
+        )
+        if (is_too_large := values.cast(pl.Float32).is_infinite()).any():
+            values = values.set(is_too_large, None)
     else:
         order = day_first(table.sample.frame[cells.name])
         values = to_dates(cells, column.day_first if order is None else order)
+    if values.null_count() == cells.null_count():
+        return values
     unread = (values.is_null() & cells.is_not_null()).arg_true()
     for row in unread.filter(~is_missing(cells[unread])).head(1):
         cell = as_text(cells[row : row + 1])[0]

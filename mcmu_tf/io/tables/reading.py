@@ -5,7 +5,6 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,6 +23,7 @@ from mcmu_tf.io.names import TOTAL
 from mcmu_tf.io.schema import Schema, encoding_of, undecodable
 from mcmu_tf.io.tables.cells import Marks, as_text, is_missing, tidy, to_numbers
 from mcmu_tf.io.tables.sheets import GZIP, Sheet, TextFile, open_text, open_workbook
+from mcmu_tf.io.tables.threads import map_columns
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 TABLE_SUFFIXES = (*TEXT_SUFFIXES, ".parquet", ".xlsx")
@@ -274,8 +274,7 @@ def _tidy(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
             return tidy(cells.cast(pl.String))
         return cells
 
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        return pl.DataFrame(dict(zip(names, pool.map(tidied, frame), strict=True)))
+    return pl.DataFrame(dict(zip(names, map_columns(tidied, frame, len(frame)), strict=True)))
 
 
 def _from_pandas(column: pd.Series) -> pl.Series:
