@@ -42,12 +42,13 @@ def _check_backend(name: str) -> None:
 
 @functools.cache
 def start_tensorflow_quietly() -> None:
-    """It also announces its devices, and its first use of XLA. Call this before other work."""
+    """It also announces its devices, and its first use of XLA or booleans. Call this first."""
     tf = import_tensorflow_quietly()
     with stderr_discarded():
         for gpu in tf.config.list_physical_devices("GPU"):  # else it takes all of a GPU's memory
             with contextlib.suppress(RuntimeError, ValueError):  # the program has set it up itself
                 tf.config.experimental.set_memory_growth(gpu, True)
+        tf.function(lambda x: tf.transpose(x > 0), autograph=False)(tf.zeros([1, 2]))
         tf.function(lambda x: tf.nn.relu(tf.nn.log_softmax(x)), jit_compile=True, autograph=False)(
             tf.zeros([1, 2])
         )

@@ -84,7 +84,8 @@ def as_arrays(values: ArrayLike, source: str = "the array") -> Arrays:
     if scipy.sparse.issparse(values):
         return _as_sparse(values, source)
     try:
-        x = given = np.asarray(values)
+        x = np.asarray(values)
+        x = given = x.astype(np.float64) if x.dtype == object else x
         limits.VALUES.check(math.prod(x.shape[1:]), source)
         with np.errstate(over="ignore"):
             x = x if x.dtype == np.uint8 else x.astype(np.float32, casting="same_kind", copy=False)

@@ -10,7 +10,9 @@ import scipy.special
 from numpy.typing import ArrayLike
 
 _STRENGTHS = np.r_[0, np.geomspace(0.5, 4096, 14)]  # of a signal, over the variance of its noise
-_ROUNDS = 100
+_PSEUDO_FEATURES = 0.1  # of each strength, so that none is ruled out
+_ROUNDS = 200
+_MOST_VARIANCE = 10.0  # of all the scaled features; with more, one epoch would memorise the sets
 
 
 def relevance(batches: Iterable[ArrayLike], contrasts: np.ndarray) -> np.ndarray:
@@ -24,15 +26,25 @@ def relevance(batches: Iterable[ArrayLike], contrasts: np.ndarray) -> np.ndarray
     for features in map(np.asarray, batches):
         along = along + basis[done : done + len(features)].T @ features
         total, done = total + np.einsum("ij,ij->j", features, features), done + len(features)
-    squares = (np.sum(along**2, axis=0) / np.maximum(total / done, 1e-9))[:, None]
-    free = basis.shape[1]
+    variances = np.maximum(total / done, 1e-9)
+    squares, signals = np.sum(along**2, axis=0) / variances, np.empty(len(variances))
+    # A table's straight lines and each kind of curve differ in variance, and in how much they tell.
+    kinds = np.round(np.log2(variances)).clip(min=-4)
+    for kind in np.unique(kinds):
+        signals[kinds == kind] = _likely_signals(squares[kinds == kind, None], basis.shape[1])
+    return np.sqrt(signals / max(signals.max(), signals @ variances / _MOST_VARIANCE)).astype(
+        np.float32
+    )
+
+
+def _likely_signals(squares: np.ndarray, freedom: int) -> np.ndarray:
+    """From sums of squares that chance alone would put near `freedom`."""
     likelihoods = scipy.special.softmax(
-        -(squares / (1 + _STRENGTHS) + free * np.log1p(_STRENGTHS)) / 2, axis=1
+        -(squares / (1 + _STRENGTHS) + freedom * np.log1p(_STRENGTHS)) / 2, axis=1
     )
     chances = likelihoods
     for _ in range(_ROUNDS):
-        chances = likelihoods * chances.mean(axis=0) + 1e-300
+        chances = likelihoods * (chances.sum(axis=0) + _PSEUDO_FEATURES)
         chances /= chances.sum(axis=1, keepdims=True)
     kept = _STRENGTHS / (1 + _STRENGTHS)
-    signals = np.sum(chances * (kept**2 * squares + kept * free), axis=1)
-    return np.sqrt(signals / signals.max()).astype(np.float32)
+    return np.sum(chances * (kept**2 * squares + kept * freedom), axis=1)
