@@ -29,6 +29,7 @@ ABC = {"a": A, "b": B, "c": C}
 SHARES = {name: (counts / ALL).round(4) for name, counts in ABC.items()}
 X = (ALL * RNG.uniform(0.2, 0.7, 8)).astype(int)
 Y = (0.96 * ALL).astype(int) - X
+ESTIMATES = {"E": COUNTS, "M": EXTRA}
 ELECTORATE = (ALL * RNG.uniform(1.3, 2, 8)).astype(int)
 ROWS = pd.DataFrame({"area": AREAS, "town": list("NNNNSSSS"), "ward": [1, 2, 3, 4] * 2, "age": 30})
 
@@ -82,6 +83,12 @@ ORDINARY = {
         wide({"t0": ALL, "t1": EXTRA[0], "t2": A, "t3": EXTRA[1], "t4": B, "t5": C}),
     ),
     "E and M": wide({"aE": A, "aM": EXTRA[0], "bE": B, "bM": EXTRA[1], "cE": C, "cM": EXTRA[2]}),
+    "numbered E and M": wide({f"T{x}00{i}": n[i] for i in range(3) for x, n in ESTIMATES.items()}),
+    "small e and m": wide(
+        {f"1{x.lower()}{i}": n[i] for i in range(3) for x, n in ESTIMATES.items()}
+    ),
+    "plus or minus": wide(ABC | {"a +/-": EXTRA[0], "b ±": EXTRA[1], "c RSE": EXTRA[2]}),
+    "daggers": wide(ABC | {"c": [f"{n}†" for n in C]}),
     "long with errors": long(ABC, "variable", moe=EXTRA.ravel(), flag=["c", *[""] * 23]),
     "a subtotal": wide({"a": A, "b": B, "either": B + C, "c": C, "everyone": ALL}),
     "a subtotal among rows": long({"a": A, "b and c": B + C, "b": B, "c": C}),
@@ -182,6 +189,21 @@ def test_a_class_of_ranges_does_not_disappear():
     supervision = read(None, remedies(wide(ABC | {"c": bands}), "'c' may be codes")[0])
     assert_shares(supervision, tolerance=0.03)
     assert supervision.sets.noise.any()
+
+
+@pytest.mark.parametrize("cell", ["{} (12%)", "{} ±12"])
+def test_a_class_of_annotated_counts_does_not_disappear(cell):
+    remedies(wide(ABC | {"c": [cell.format(n) for n in C]}), "column 'c'.*not a number")
+
+
+def test_a_small_noisy_class_is_not_taken_for_a_total():
+    counts = np.random.default_rng(0).multinomial(30, [0.25, 0.3, 0.45], 8)
+    table, request = pd.DataFrame(counts, AREAS, [*"abc"]), TotalsRequest(noise=5)
+    assert read_totals(table, pl.Series(AREAS), request).class_names == ("a", "b", "c")
+
+
+def test_a_table_of_one_class_is_told_to_add_the_rest():
+    remedies(wide({"Population": ALL, "Unemployed": A}), "a column for the rest")
 
 
 def test_a_class_called_n_is_a_class():

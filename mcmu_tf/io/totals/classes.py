@@ -37,7 +37,10 @@ def read_classes(grid: Grid, request: TotalsRequest) -> Totals:
             as_flag("classes", c) for c in choices if _usable_share(grid, c, request) >= least
         ]
         remedy = f" Say which the classes are: {' or '.join(usable[:_MOST_OFFERED])}."
-        raise type(error)(f"{error}{remedy if usable else ''}") from None
+        remedy = remedy if usable else ""
+        if len(guess.classes) == 2 and guess.alternatives:
+            remedy += " If the table counts only one class, give it a column for the rest."
+        raise type(error)(f"{error}{remedy}") from None
     left_out = {why: quoted(names) for why, names in guess.left_out.items() if names}
     notes = [f"Not classes, being {why}: {names}." for why, names in left_out.items()]
     return dataclasses.replace(totals, notes=notes)

@@ -9,6 +9,7 @@ from mcmu_tf.io.names import TOTAL, look_up
 from mcmu_tf.io.totals.grid import ONLY_RANGES, Grid, TotalsRequest
 from mcmu_tf.io.totals.headers import (
     BOUND_SUFFIX,
+    ERROR_MARK,
     ERROR_NAME,
     MEASURE_NAME,
     PERCENT_NAME,
@@ -93,7 +94,7 @@ class Guess:
             parts = sums.parts_of(name, smaller, is_named=False) if len(sums) > 2 else []
             if not parts and len(sums) > 1 and smaller == rest and sums.meet(rest, name):
                 parts = rest
-            return parts if len(parts) > 1 else []
+            return parts if len(parts) > 1 and sums.follow(parts, name) else []
         if parts := sums.parts_of(name, smaller, is_named=True):
             return parts
         if min(len(sums), len(smaller)) > 1 and sums.meet(smaller, name):
@@ -181,10 +182,11 @@ class Guess:
 
 
 def _margins_of_error(grid: Grid) -> list[str]:
-    """Named so, or by a last M where the estimate has an E. One alone may be a name, like Moe."""
-    names = [
-        name
-        for name in grid.names
-        if grid.is_called(name, ERROR_NAME) or (name[-1] == "M" and f"{name[:-1]}E" in grid.names)
-    ]
+    """Named so, or by an M where the estimate has an E. One alone may be a name, like Moe."""
+
+    def has_estimate(name: str) -> bool:
+        estimate = re.sub(ERROR_MARK, lambda m: "E" if m[0] == "M" else "e", name)
+        return estimate != name and estimate in grid.names
+
+    names = [name for name in grid.names if grid.is_called(name, ERROR_NAME) or has_estimate(name)]
     return names if len(names) > 1 else []

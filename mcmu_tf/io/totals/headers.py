@@ -10,7 +10,10 @@ CONTEST_NAME = "(?i)" + _WORD.format(
 YEAR_NAME = r"(?i)(^|[ _])(year|date|time|period)$"
 CODE_NAME = r"(?i)(^|[ _])(code|fips|geoid\d*)$"
 PERCENT_NAME = r"(?i)%|percent|pct"
-ERROR_NAME = "(?i)" + _WORD.format("margins?.of.error|moe|standard.error|std[ _.]*err(or)?")
+ERROR_NAME = r"(?i)±|\+/-|" + _WORD.format(
+    "margins?.of.error|moe|rse|standard.error|std[ _.]*err(or)?"
+)
+ERROR_MARK = r"M(?=(\d{3})?$)|(?<=\d)m(?=\d+$)"  # B25003_002M, AMPVM002 and B25003m2
 BOUND_SUFFIX = r"(?i)[\W_]+(lower|upper|low|high|min|max|[lu]cl|[lu]b)([\W_].*)?$"
 TOTAL_NAME = r"(?i)^(overall|all)($|[ _:])|: all\b|(^|[ _.:])(sub)?total($|[\W_])|!!total:?$"
 SIZE_NAME = "(?i)^(n|size|count|base)$|" + _WORD.format(

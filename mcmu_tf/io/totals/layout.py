@@ -16,7 +16,7 @@ from mcmu_tf.io.tables.columns import ID_NAME
 from mcmu_tf.io.tables.reading import UNNAMED, Table
 from mcmu_tf.io.totals.grid import TotalsRequest
 from mcmu_tf.io.totals.headers import CODE_NAME, CONTEST_NAME, TOTAL_NAME, YEAR_NAME
-from mcmu_tf.io.totals.values import HIDDEN, Cells, read_cells
+from mcmu_tf.io.totals.values import ANNOTATED, HIDDEN, Cells, read_cells
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Layout:
             # Codes such as 1A and 1B are not numbers with footnotes.
             are_codes = texts.str.extract(r"^\d+([A-Za-z]+)$").drop_nulls().n_unique() > 1
             is_text = cells.fault or (len(texts) and not np.isfinite(cells.values).any())
-            return not (is_text or are_codes) or texts.str.contains(HIDDEN).any()
+            return not (is_text or are_codes) or texts.str.contains(f"{HIDDEN}|{ANNOTATED}").any()
         if not self.is_named_as_code(header):
             return True
         lengths = texts.str.len_chars().unique()

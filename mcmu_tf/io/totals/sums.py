@@ -44,6 +44,11 @@ class Sums:
     def equal(self, names: Sequence[str], total: str) -> bool:
         return np.allclose(self.of(names), self.columns[total], rtol=1e-9)
 
+    def follow(self, names: Sequence[str], total: str) -> bool:
+        """Whether they rise and fall with that column. Small, noisy counts `meet` almost any."""
+        target = self.columns[total]
+        return self.equal(names, total) or bool((self.of(names) - target).std() < target.std() / 2)
+
     def are_shares(self, names: Sequence[str]) -> bool:
         sums = self.of(names)
         wholes = (1, 100) if any((self.columns[name] % 1).any() for name in names) else (100,)

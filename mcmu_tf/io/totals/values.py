@@ -10,10 +10,11 @@ from mcmu_tf.io.tables.columns import number_fault
 from mcmu_tf.io.tables.reading import Table
 
 HIDDEN = r"(?i)^([<>≤≥]\s*\d+|\d*\s*\*+|suppressed)$"  # forms that no name or code has
+ANNOTATED = r"^\d[\d.,]*\s*(\(\d|±|\+/-)"  # a count, and then its share or its error
 
 _SUPPRESSED = r"(?i)^(\*+|suppressed|redacted|withheld|:( ?[a-z]{1,3})?|[cx]|[\[(][cdsx][\])])$"
 # Not k, m or bn, which multiply, nor i, l or o, which may be mistyped digits.
-_FOOTNOTE = r"(?i)([\d%])\s*([\[(][a-z]{1,3}[\])]|[a-hjp-z][a-hjp-z]{0,2}|n)$"
+_FOOTNOTE = r"(?i)([\d%])\s*([\[(][a-z]{1,3}[\])]|[a-hjp-z][a-hjp-z]{0,2}|n|[†‡])$"
 _NUMBER = r"\d[\d.,]*"
 _BOUND = rf"^(?<sign>[<>]=?|[≤≥])\s*(?<number>{_NUMBER})\s*(?<unit>%?)$"
 _RANGE = rf"^(?<low>{_NUMBER})\s*%?\s*(?:[-–—]|to)\s*(?<high>{_NUMBER})\s*(?<unit>%?)$"

@@ -7,7 +7,7 @@ from mcmu_tf.errors import InputError, quoted
 from mcmu_tf.io.tables.reading import UNNAMED
 from mcmu_tf.io.totals.grid import ONLY_RANGES, Grid
 from mcmu_tf.io.totals.layout import Layout
-from mcmu_tf.io.totals.values import HIDDEN
+from mcmu_tf.io.totals.values import ANNOTATED, HIDDEN
 
 
 def read_wide(layout: Layout, labels: dict[str, str]) -> Grid:
@@ -50,4 +50,4 @@ def _doubt(layout: Layout, header: str) -> str:
         return (
             "may be names, holding mostly words" if is_unread[layout.sizes > 0].mean() > 0.5 else ""
         )
-    return "" if texts.str.contains(rf"{HIDDEN}|\d [a-z]|%").any() else ONLY_RANGES
+    return "" if texts.str.contains(rf"{HIDDEN}|{ANNOTATED}|\d [a-z]|[%†‡]").any() else ONLY_RANGES
