@@ -12,6 +12,7 @@ from mcmu_tf.errors import InputError, quoted
 from mcmu_tf.io.tables.cells import as_text
 
 TOTAL = r"(?i)^(grand[ _]?|sub[ -]?)?(totals?|sum):?$"
+GRAND_TOTAL = r"(?i)^(grand[ _]?)?totals?:?$"
 KEY_SEPARATOR = "|"
 
 

@@ -202,16 +202,20 @@ def as_matrix(values: ArrayLike) -> np.ndarray:
 def _whole(values: np.ndarray, stated: np.ndarray, is_percent: bool, is_chosen: bool) -> int | None:
     """What a set's values sum to: 1 for fractions, 100 for percentages, None for counts."""
     sums, k = values.sum(axis=1), values.shape[1]
+    has_total = adds_up(sums, stated, k).mean() >= 0.75
     if not (values % 1).any():
         return 100 if is_percent or adds_up(sums, 100, k).mean() >= 0.75 else None
     if np.median(sums) < 2 or values.max() <= 1:
-        return 1
+        # Counts in thousands lie on both sides of 1, where fractions with a fault mostly reach it.
+        is_spread = np.quantile(sums, 0.1) < 0.9 and np.quantile(sums, 0.75) > 1.1
+        are_counts = is_chosen and (is_spread or has_total) and adds_up(sums, 1, k).mean() < 0.5
+        return None if are_counts else 1
     if is_percent or adds_up(sums, 100, k).mean() >= 0.5:
         return 100
     # Counts may have decimals too. Percentages that lack a class all fall short of 100, and those
     # of classes that overlap all exceed it a little.
     are_counts = np.median(sums) >= 150 or (sums.min() < 90 and sums.max() > 110)
-    return None if are_counts or is_chosen or adds_up(sums, stated, k).mean() >= 0.75 else 100
+    return None if are_counts or is_chosen or has_total else 100
 
 
 def _refuse_shares(sums: np.ndarray, source: str) -> None:

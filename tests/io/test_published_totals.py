@@ -106,6 +106,11 @@ ORDINARY = {
     "class codes": long(ABC, "kind", kind_no=np.repeat([15, 20, 70], 8), size=np.tile(ALL, 3)),
     "parties": long(ABC, party=np.repeat(["Red", "Red", "Blue"], 8)),
     "a set typed two ways": long(ABC, area=["01\xa001", *AREAS[1:], *AREAS, *AREAS]),
+    "marks": wide(ABC | {"a": noted(A, f"{A[0]}*", f"{A[1]} (1)", f"{A[2]}¹")}),
+    "everyday words": wide({"change": A, "error": B, "lead": C}),
+    "a state": wide({"private": A, "state": B, "voters": C}),
+    "initials": wide({"FE": A, "FM": B, "ME": C}),
+    "local candidates": long(ABC, "party", candidate=[f"P{i} Q" for i in range(24)]),
     "a class called Moe": wide({"Curly": A, "Larry": B, "Moe": C, "Total": ALL}),
     "kinds of household": wide({"A households": A, "B households": B, "C households": C}),
 }
@@ -122,7 +127,9 @@ DOUBTFUL = {
     "Inscrits": wide({"Inscrits": ELECTORATE, **ABC}),
     "Total votes|stated total": wide(ABC | {"Total votes": ALL + 4 * EXTRA[0]}),
     "'Total' adds up": wide(ABC | {"Total": ALL, "spoilt": EXTRA[0] // 10}),
-    "same people": wide(ABC | {"x": X, "y": Y}),
+    "but not 'Under Votes'": wide(ABC | {"Under Votes": EXTRA[0] // 9, "Total Votes": ALL}),
+    "different years": wide({f"{n} 2016": c for n, c in ABC.items()} | {"a 2020": X, "b 2020": Y}),
+    "do not sum to 1 ": wide({name: counts / 1300 for name, counts in ABC.items()}),
     "complete without": wide(SHARES | {"x": (X / ALL).round(3), "y": (1 - X / ALL).round(3)}),
     "a share": wide({"a": A, "a share": SHARES["a"], "b": B, "c": C}),
     "a pct": wide({"a": A, "a pct": 100 * A // ALL, "b": B, "c": C, "Total": ALL + 2}),
@@ -148,6 +155,50 @@ def test_a_doubt_is_named_and_its_flags_settle_it(cause):
     assert_shares(read(None, first))
     for flag in others:
         assert read(None, flag).priors.num_sets == 8
+
+
+def test_a_mere_likeness_offers_every_column_first():
+    flags = remedies(wide(ABC | {"x": X, "y": Y}), "same people")
+    assert flags == ["--classes=a,b,c,x,y", "--classes=a,b,c", "--classes=x,y"]
+    assert_shares(read(None, flags[1]))
+    assert [read(None, flag).priors.num_sets for flag in flags] == [8, 8, 8]
+    flags = remedies(wide({"white": 2 * (A + B) + EXTRA[0], "black": A, "other": B}), "'white'")
+    assert flags == ["--classes=white,black,other", "--classes=black,other"]
+
+
+def test_the_sexes_are_different_people():
+    table = wide({"f_old": A, "f_young": B, "m_old": A + EXTRA[0], "m_young": B + EXTRA[1]})
+    assert len(read(table).priors.class_names) == 4
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        wide(ABC | {"c": noted(C, 99999), "Total": ALL}),
+        long(ABC | {"Total": ALL})[1:],
+        long(ABC, totalvotes=np.tile(ALL, 3))[1:],
+    ],
+)
+def test_naming_the_classes_does_not_excuse_a_faulty_set(table):
+    for flags in ([], ["--classes=a,b,c"]):
+        assert remedies(table, "'0101' do not sum to the stated", *flags) == ["--skip_unmatched"]
+    assert_shares(read(None, "--skip_unmatched"), COUNTS[:, 1:])
+
+
+def test_chosen_classes_may_not_exceed_the_total():
+    remedies(wide(ABC | {"c": noted(C, 9), "Total": A}), "stated total", "--classes=a,b")
+
+
+def test_nested_counts_are_doubted():
+    remedies(wide({"tested": ALL, "passed": A}), "a column for the rest")
+    remedies(wide({"Basic or above": ALL, "Good or above": B + C, "Top": C}), "cumulative")
+
+
+def test_no_remedy_leads_nowhere():
+    lines = [long(ABC, party=np.repeat([*"DRG"], 8)), long({"a": EXTRA[0]}, party="W")]
+    (flag,) = remedies(pd.concat(lines), "Add them up")
+    assert_shares(read(None, flag), np.array([A, C, B, EXTRA[0]]))
+    assert remedies(wide(ABC | {"a": noted(A, *["1.234"] * 6)}), "ambiguous") == []
 
 
 def test_parts_of_a_set_are_not_taken_for_classes():

@@ -1,12 +1,13 @@
 """Settles which names in a grid are the classes: as the user says, or by a guess that holds up."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from mcmu_tf.errors import InputError, quoted
-from mcmu_tf.io.names import look_up
+from mcmu_tf.io.names import GRAND_TOTAL, look_up
 from mcmu_tf.io.schema import as_flag
 from mcmu_tf.io.tables.reading import header_key
 from mcmu_tf.io.totals.grid import Grid, TotalsRequest, as_totals
@@ -59,13 +60,19 @@ def _find(classes: Sequence[str], grid: Grid) -> list[str]:
 
 
 def _as_chosen(grid: Grid, classes: Sequence[str], request: TotalsRequest) -> Totals:
-    """Another column is the sets' total only if it is named as one, and every set agrees."""
+    """The classes may be only some of the table's, but a total still checks what it can."""
     named = [name for name in grid.names if name not in classes and grid.is_sizelike(name)]
-    sums = Sums(grid, [*classes, *named], request.noise)
-    total = next((name for name in named if sums.meet(classes, name, share=1)), None)
-    if not total and len(named) == 1 and sums.are_shares(classes):
-        total = named[0]
-    return as_totals(grid, classes, total, request, is_chosen=True)
+    whole = [name for name in grid.names if name not in named]
+    sums, all_sums = (Sums(grid, each, request.noise) for each in ([*classes, *named], grid.names))
+    for name in named:
+        # If the usual set adds up, one that does not is faulty, unless the other columns fill it.
+        is_usual = sums.usually_equal(classes, name) and not all_sums.meet(whole, name, share=1)
+        is_size = len(named) == 1 and sums.are_shares(classes)
+        if is_usual or is_size or sums.meet(classes, name, share=1):
+            return as_totals(grid, classes, name, request, is_chosen=True)
+    ceilings = [name for name in named if re.match(GRAND_TOTAL, name)]
+    ceiling = None if all_sums.are_shares(whole) else next(iter(ceilings), None)
+    return as_totals(grid, classes, ceiling, request, is_chosen=True, may_fall_short=True)
 
 
 def _usable_share(grid: Grid, classes: Sequence[str], request: TotalsRequest) -> float:

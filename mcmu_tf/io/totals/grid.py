@@ -84,7 +84,12 @@ class Grid:
 
 
 def as_totals(
-    grid: Grid, classes: Sequence[str], total: str | None, request: TotalsRequest, is_chosen: bool
+    grid: Grid,
+    classes: Sequence[str],
+    total: str | None,
+    request: TotalsRequest,
+    is_chosen: bool,
+    may_fall_short: bool = False,
 ) -> Totals:
     """With sets and classes in order of name. `total` is the column of each set's own total."""
     if len(classes) < 2:
@@ -94,7 +99,9 @@ def as_totals(
     values, variances = (each[:, grid.indices(classes)] for each in (grid.values, grid.variances))
     for name in classes:
         if name in grid.faults and not request.schema.skip_unmatched:
-            can_skip = np.isfinite(values[grid.sizes > 0]).all(axis=1).sum() > 1
+            # A fault in many sets is in how the file was saved, so skipping them is no remedy.
+            is_read = np.isfinite(values[grid.sizes > 0]).all(axis=1)
+            can_skip = is_read.sum() > 1 and is_read.mean() > 0.5
             raise (UnusableSetsError if can_skip else InputError)(grid.faults[name])
     stated = np.full(len(sets), np.nan)
     if total:
@@ -103,6 +110,8 @@ def as_totals(
         )
         stated = np.where((column > 0) & np.isfinite(column) & (variance == 0), column, np.nan)
     is_blank, sums, k = np.isnan(values), np.nansum(values, axis=1), len(classes)
+    if may_fall_short:
+        stated = np.where(sums > stated, stated, np.nan)
     if adds_up(sums, stated, k)[~is_blank.any(axis=1)].any():
         # The total counts what the cells count, so a blank hides whatever they leave of it.
         is_hidden = is_blank & (stated > sums + 1e-9)[:, None]

@@ -9,14 +9,20 @@ from mcmu_tf.io.names import TOTAL, look_up
 from mcmu_tf.io.totals.grid import ONLY_RANGES, Grid, TotalsRequest
 from mcmu_tf.io.totals.headers import (
     BOUND_SUFFIX,
+    CLASS_OR_MEASURE_NAME,
     ERROR_MARK,
     ERROR_NAME,
     MEASURE_NAME,
+    OPEN_ENDED_NAME,
     PERCENT_NAME,
+    SEX_NAME,
     SIZE_NAME,
     TOTAL_NAME,
+    YEAR,
 )
 from mcmu_tf.io.totals.sums import Sums
+
+_SIZE = "may be each set's size, and not a class"
 
 
 class Guess:
@@ -30,7 +36,7 @@ class Guess:
 
     def __init__(self, grid: Grid, request: TotalsRequest) -> None:
         self._grid, self._request = grid, request
-        errors = _margins_of_error(grid)
+        errors = _error_columns(grid)
         empty = [n for n in grid.empty_in(slice(None)) if not look_up([n], request.classes)]
         self.classes = [name for name in grid.names if name not in errors + empty]
         self.doubts: list[str] = []
@@ -40,7 +46,10 @@ class Guess:
         self._parts = self._remove_totals()
         totals = [name for name, parts in self._parts.items() if set(self.classes) <= set(parts)]
         self.total = min(totals, key=lambda n: not self._sums.meet(self.classes, n), default=None)
-        self._test()
+        if not (self.total and self._sums.equal(self.classes, self.total)):
+            self._doubt_partial_totals()
+            if not self._sums.count_the_rows(self.classes):
+                self._doubt_columns()
         unused = [name for name in grid.empty_in(grid.sizes > 0) if name in self.classes]
         if unused and not (self.doubts or request.classes):
             self.classes = self._without(unused)
@@ -61,7 +70,10 @@ class Guess:
             return grid.doubts[name]
         stem = re.sub(BOUND_SUFFIX, "", name)
         is_bound = stem != name and {stem, f"{stem}_est", f"{stem}_estimate"} & {*grid.names}
-        if is_bound or grid.is_called(name, ERROR_NAME) or re.search(MEASURE_NAME, name):
+        is_measure = re.search(MEASURE_NAME, name) or (
+            re.search(CLASS_OR_MEASURE_NAME, name) and self._sums.is_code_or_lead(name)
+        )
+        if is_bound or is_measure or grid.is_called(name, ERROR_NAME):
             return "may not be a class, judging by the name"
         if self._request.rows_have(name):
             return "may describe the set, being in the rows too"
@@ -104,16 +116,20 @@ class Guess:
         is_total = sums.are_shares(rest) or (is_above and self._grid.is_called(name, TOTAL_NAME))
         return rest if is_total and len(rest) > 1 else []
 
-    def _test(self) -> None:
-        sums, classes, total = self._sums, self.classes, self.total
-        if total and sums.equal(classes, total):
-            return
+    def _doubt_partial_totals(self) -> None:
+        """A total of everyone, or of nearly everyone, should leave no class out."""
+        sums = self._sums
         for name, parts in self._parts.items():
+            rest = self._without(parts)
             is_overall = re.match(TOTAL, name) or re.search(SIZE_NAME, name)
-            if is_overall and (rest := self._without(parts)):
+            is_most = (
+                self._grid.is_sizelike(name) and sums.of(rest).sum() < sums.of(parts).sum() / 9
+            )
+            if rest and (is_overall or (is_most and not sums.are_shares(self.classes))):
                 self._doubt(f"{name!r} adds up {quoted(parts)}, but not {quoted(rest)}", parts)
-        if sums.count_the_rows(classes):
-            return
+
+    def _doubt_columns(self) -> None:
+        sums, classes, total = self._sums, self.classes, self.total
         are_shares = sums.are_shares(classes)
         odd = {name: why for name, why in self._odd.items() if name in classes}
         odd = odd if are_shares else self._of_another_unit() | odd
@@ -121,8 +137,9 @@ class Guess:
             small = 0.05 * sums.of(classes).sum()
             odd = {n: why for n, why in odd.items() if 0 < abs(sums.columns[n].sum()) < small}
         else:
-            odd = dict.fromkeys(self._sizes(), "may be each set's size, and not a class") | odd
-            self._test_groups(list(odd))
+            odd = dict.fromkeys(self._named_sizes(), _SIZE) | odd
+            self._doubt_groups(list(odd))
+            self._doubt_overlap(self._without(list(odd)))
         for why in reversed(dict.fromkeys(odd.values())):
             self.doubts.insert(0, f"{quoted(n for n in odd if odd[n] == why)} {why}")
         if odd:
@@ -141,26 +158,24 @@ class Guess:
         why = f"would mix counts ({quoted(counts, 3)}) with proportions or measures"
         return dict.fromkeys(shares if counts else [], why)
 
-    def _sizes(self) -> list[str]:
+    def _named_sizes(self) -> list[str]:
         """Columns that may count everyone in a set."""
         columns, candidates = self._sums.columns, self._without(list(self._odd))
         plain = [name for name in candidates if not self._grid.is_sizelike(name)]
         if not plain:  # such as "Family households" and "Other households"
             return []
         largest = np.max([columns[name] for name in plain], axis=0)
-        found = [
+        return [
             name
             for name in candidates
             # "Registered" is a class beside "Not registered".
             if not any(name.casefold() in other.casefold() for other in plain)
             and (columns[name] >= largest).all()
         ]
-        *others, top = sorted(plain, key=lambda name: columns[name].sum())
-        return [*found, top] if len(top) > 1 and self._sums.encloses(top, others) else found
 
-    def _test_groups(self, odd: list[str]) -> None:
+    def _doubt_groups(self, odd: list[str]) -> None:
         """Whether some of the columns make a whole table without the others."""
-        sums, plain = self._sums, self._without(odd)
+        sums = self._sums
         taken: list[str] = []
         totals = [self.total] if self.total else [n for n in odd if self._grid.is_sizelike(n)]
         for group in sums.groups(self.classes):
@@ -170,19 +185,40 @@ class Guess:
                 self._doubt(
                     f"the priors are complete without {quoted(self._without(group))}", group
                 )
-        if twins := sums.twin_groups(plain):
-            first, second = map(quoted, twins)
-            self._doubt(f"{first} seem to count the same people as {second}", *twins)
-        elif taken:
+        if taken:
             self.alternatives.append(self._without(odd + taken))
+
+    def _doubt_overlap(self, names: list[str]) -> None:
+        """Whether some people are counted in several of these columns."""
+        sums = self._sums
+        year_of = {name: tuple(re.findall(YEAR, name)) for name in names}
+        years = [[n for n in names if year_of[n] == y] for y in sorted({*year_of.values()}) if y]
+        years = [group for group in years if len(group) > 1]
+        rising = sorted(names, key=lambda name: sums.columns[name].sum())
+        is_nested = (np.diff([sums.columns[name] for name in rising], axis=0) >= 0).all()
+        open_ended = [name for name in names if re.search(OPEN_ENDED_NAME, name)]
+        is_by_sex = all(self._grid.is_called(name, SEX_NAME) for name in names)
+        # Plain tables can show the last two signs too, so all the columns are offered first.
+        whole = [] if self.doubts or names != self.classes else [names]
+        if len(years) > 1:
+            self._doubt(f"{quoted(years[0])} and {quoted(years[1])} are of different years", *years)
+        elif is_nested and len(open_ended) >= max(2, len(names) - 1):
+            self._doubt(
+                f"{quoted(names)} seem cumulative. If so, subtract each from the next larger"
+            )
+        elif not is_by_sex and (twins := sums.twin_groups(names)):
+            first, second = map(quoted, twins)
+            self._doubt(f"{first} seem to count the same people as {second}", *whole, *twins)
+        elif names and len(rising[-1]) > 1 and sums.encloses(rising[-1], rising[:-1]):
+            self._doubt(f"{rising[-1]!r} {_SIZE}", *whole, [n for n in names if n != rising[-1]])
 
     def _doubt(self, why: str, *alternatives: list[str]) -> None:
         self.doubts.append(why)
         self.alternatives += alternatives
 
 
-def _margins_of_error(grid: Grid) -> list[str]:
-    """Named so, or by an M where the estimate has an E. One alone may be a name, like Moe."""
+def _error_columns(grid: Grid) -> list[str]:
+    """Named as errors, or by an M where the estimate has an E. One alone may be a name: Moe."""
 
     def has_estimate(name: str) -> bool:
         estimate = re.sub(ERROR_MARK, lambda m: "E" if m[0] == "M" else "e", name)

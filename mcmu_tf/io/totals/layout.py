@@ -44,25 +44,17 @@ class Layout:
 
     def holds_values(self, header: str) -> bool:
         """False for columns that describe a set, such as its full name, its code or the year."""
-        texts, cells = self.table.text(header), self.cells[header]
+        texts = self.table.text(header)
         if header.startswith(UNNAMED) and counts_up(texts.to_list()):
             return False
         # A name alone does not decide: "first year" and "id" (Indonesian) may be classes.
         texts = texts.filter(~is_missing(texts))
-        is_constant = len(texts) > 2 and texts.n_unique() == 1
         if len(texts) and texts.str.contains(r"^(19|20)\d\d($|[-/Q ])").all():
+            is_constant = len(texts) > 2 and texts.n_unique() == 1
             return not (is_constant or re.search(YEAR_NAME, header))
-        if not cells.is_plain.any():
-            # Codes such as 1A and 1B are not numbers with footnotes.
-            are_codes = texts.str.extract(r"^\d+([A-Za-z]+)$").drop_nulls().n_unique() > 1
-            is_text = cells.fault or (len(texts) and not np.isfinite(cells.values).any())
-            return not (is_text or are_codes) or texts.str.contains(f"{HIDDEN}|{ANNOTATED}").any()
-        if not self.is_named_as_code(header):
-            return True
-        lengths = texts.str.len_chars().unique()
-        is_long = len(lengths) == 1 and lengths[0] >= 5
-        is_text, distinct = texts.str.contains(r"^0\d|\D").any(), texts.unique()
-        return not (is_long or is_text or len(distinct) == 1 or counts_up(in_order(distinct)))
+        if not self.cells[header].is_plain.any():
+            return not _are_words(texts, self.cells[header])
+        return not (self.is_named_as_code(header) and _are_codes(texts))
 
     def is_named_as_code(self, header: str) -> bool:
         if not (re.search(ID_NAME, header) or re.search(CODE_NAME, header)):
@@ -91,11 +83,14 @@ class Layout:
         if candidates:
             header = min(candidates)[-1]
             remedy = self.split_remedy(header, rows)
+            texts = self.table.text(header).filter(rows)
+            # Choosing a value that has one row in a set would leave that set one class.
+            pairs = pl.DataFrame({"set": self.sets.filter(rows), "part": texts})
+            if "class" in noun and pairs.is_unique().all():
+                remedy = f"They differ in {header!r}. Add them up in the file."
             if "class" in noun and not (self.may_split(header) or self.request.schema.classes):
-                values = (
-                    self.table.text(header).filter(rows).drop_nulls().unique(maintain_order=True)
-                )
-                remedy += f" If it holds the classes, add {as_flag('classes', values)}."
+                values = texts.drop_nulls().unique(maintain_order=True)
+                remedy += f" If {header!r} holds the classes, add {as_flag('classes', values)}."
         raise InputError(
             f"{self.table.source} has a duplicate {noun}: {quoted(repeated, 3)}. {remedy}"
         )
@@ -112,6 +107,19 @@ class Layout:
             f"{self.request.schema.where_flag(header, values[0])}, or add them up in the file. If "
             "it is part of a set's name, the rows need it too, and --set_column must list it."
         )
+
+
+def _are_words(texts: pl.Series, cells: Cells) -> bool:
+    """Of cells that are no plain numbers. Codes such as 1A and 1B are not footnoted numbers."""
+    are_lettered = texts.str.extract(r"^\d+([A-Za-z]+)$").drop_nulls().n_unique() > 1
+    is_text = cells.fault or (len(texts) and not np.isfinite(cells.values).any())
+    return bool(is_text or are_lettered) and not texts.str.contains(f"{HIDDEN}|{ANNOTATED}").any()
+
+
+def _are_codes(texts: pl.Series) -> bool:
+    lengths, distinct = texts.str.len_chars().unique(), texts.unique()
+    is_long, is_text = len(lengths) == 1 and lengths[0] >= 5, texts.str.contains(r"^0\d|\D").any()
+    return is_long or is_text or len(distinct) == 1 or counts_up(in_order(distinct))
 
 
 def counts_up(texts: list[str]) -> bool:

@@ -29,6 +29,8 @@ def find_class_column(layout: Layout) -> str | None:
         pairs = pl.DataFrame({"set": layout.sets, "class": table.text(header)}).drop_nulls()
         classes, num_pairs = pairs["class"].unique(), pairs.n_unique()
         is_named = bool(re.match(CLASS_NAME, header))
+        # Candidates who each stand in few sets are worse classes than their parties.
+        is_preferred = is_named and 2 * num_pairs > num_sets * len(classes)
         is_words = 2 * to_numbers(classes).count() <= len(classes)
         is_few = 2 * len(classes) <= num_rows and 4 * num_rows >= 5 * num_sets
         found = len(look_up(wanted, classes.to_list())) if is_few or is_words else 0
@@ -36,7 +38,7 @@ def find_class_column(layout: Layout) -> str | None:
         is_code = is_code and bool(len(layout.headers) == 2 or schema.value_column or found)
         if num_pairs > num_sets and (is_named or is_words or is_code):
             # The classes are the column that never recurs within a set.
-            rank = -found, not is_named, not is_words, num_pairs < num_rows
+            rank = -found, not is_preferred, not is_words, num_pairs < num_rows
             candidates.append((*rank, layout.may_split(header), -num_pairs, len(classes), header))
     return min(candidates)[-1] if candidates else None
 
@@ -67,10 +69,24 @@ def read_long(layout: Layout, class_header: str) -> Grid:
     numbers, sizes = np.zeros((2, len(sets), len(names))), np.zeros(len(sets))
     numbers[:, set_ids, ids] = cells.values[is_used], cells.variances[is_used]
     sizes[set_ids] = layout.sizes[is_used]
+    if len(ids) < numbers[0].size and not any(re.match(TOTAL, name) for name in names):
+        # An absent row counts as 0, unless a column of the sets' totals shows the gap.
+        for stated in _stated_totals(layout, is_used, set_ids, np.nansum(numbers[0], axis=1))[:1]:
+            names, numbers = [*names, "Total"], np.dstack([numbers, [stated, np.zeros(len(sets))]])
     is_faulty = is_chosen & np.isinf(cells.values) & (layout.sizes > 0)
     faults = dict.fromkeys(labels.filter(is_faulty), cells.fault)
     units = dict.fromkeys(names if re.search(PERCENT_NAME, value_header) else [], "%")
     return Grid(table.source, sets, names, numbers[0], numbers[1], sizes, units, faults, {})
+
+
+def _stated_totals(
+    layout: Layout, is_used: np.ndarray, set_ids: np.ndarray, sums: np.ndarray
+) -> list[np.ndarray]:
+    """By set, the columns that repeat on each of a set's rows what most sets add up to."""
+    first_rows = np.unique(set_ids, return_index=True)[1]
+    columns = [layout.cells[header].values[is_used] for header in layout.headers]
+    by_set = [c[first_rows] for c in columns if np.array_equal(c[first_rows][set_ids], c)]
+    return [stated for stated in by_set if np.mean(np.isclose(stated, sums) & (sums > 0)) >= 0.5]
 
 
 def _refuse_contests(layout: Layout, labels: pl.Series, is_used: np.ndarray) -> None:

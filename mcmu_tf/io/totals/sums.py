@@ -44,6 +44,11 @@ class Sums:
     def equal(self, names: Sequence[str], total: str) -> bool:
         return np.allclose(self.of(names), self.columns[total], rtol=1e-9)
 
+    def usually_equal(self, names: Sequence[str], total: str) -> bool:
+        """Stricter than `meet` in a set, but asked of only half the sets."""
+        slack = self._slack * (len(names) + 1)
+        return bool(np.isclose(self.of(names), self.columns[total], 1e-3, slack).mean() >= 0.5)
+
     def follow(self, names: Sequence[str], total: str) -> bool:
         """Whether they rise and fall with that column. Small, noisy counts `meet` almost any."""
         target = self.columns[total]
@@ -99,6 +104,14 @@ class Sums:
         ratios = self._log_ratios(others, [name])
         is_part = ratios.max() <= 0.01 and np.median(ratios) > -np.log(3)
         return bool(is_part and ratios.std() < 1.5 * self._spread(others))
+
+    def is_code_or_lead(self, name: str) -> bool:
+        """Codes repeat or are sorted, and a lead is the gap between the two largest others."""
+        column = self.columns[name]
+        is_code = 2 * len(set(column)) <= len(column) or (np.diff(column) >= 0).all()
+        others = np.sort([each for n, each in self.columns.items() if n != name], axis=0)
+        is_lead = len(others) > 1 and np.array_equal(others[-1] - others[-2], column)
+        return bool(is_lead or (is_code and len(self) >= _ENOUGH_SETS))
 
     def _log_ratios(self, first: list[str], second: list[str]) -> np.ndarray:
         return np.log(np.maximum(self.of(first), 1e-9) / np.maximum(self.of(second), 1e-9))

@@ -14,7 +14,7 @@ ANNOTATED = r"^\d[\d.,]*\s*(\(\d|±|\+/-)"  # a count, and then its share or its
 
 _SUPPRESSED = r"(?i)^(\*+|suppressed|redacted|withheld|:( ?[a-z]{1,3})?|[cx]|[\[(][cdsx][\])])$"
 # Not k, m or bn, which multiply, nor i, l or o, which may be mistyped digits.
-_FOOTNOTE = r"(?i)([\d%])\s*([\[(][a-z]{1,3}[\])]|[a-hjp-z][a-hjp-z]{0,2}|n|[†‡])$"
+_FOOTNOTE = r"(?i)([\d%])\s*([\[(]([a-z]{1,3}|\d)[\])]|[a-hjp-z][a-hjp-z]{0,2}|n|[†‡])$"
 _NUMBER = r"\d[\d.,]*"
 _BOUND = rf"^(?<sign>[<>]=?|[≤≥])\s*(?<number>{_NUMBER})\s*(?<unit>%?)$"
 _RANGE = rf"^(?<low>{_NUMBER})\s*%?\s*(?:[-–—]|to)\s*(?<high>{_NUMBER})\s*(?<unit>%?)$"
@@ -31,11 +31,15 @@ class Cells(NamedTuple):
 
 def read_cells(table: Table, header: str, is_needed: np.ndarray) -> Cells:
     cells, texts, marks = table.cells(header), table.text(header), table.sample.marks(header)
+    if cells.dtype == pl.String:  # a raised footnote would be read as one more digit
+        cells = cells.str.replace(r"(\d)[¹²³⁰⁴-⁹]+\s*$", "$1")
     values = to_numbers(cells, marks).to_numpy(writable=True)
     variances, is_plain = np.zeros(len(values)), ~np.isnan(values)
     if len(rows := np.flatnonzero(~is_plain & ~is_missing(cells).to_numpy())):
         is_plain[rows] = to_numbers(texts[rows]).is_not_null()  # though its mark is in doubt
         bare = texts[rows].str.replace(_FOOTNOTE, "$1")
+        if is_plain.any():  # on every cell, a star may be a rating or a bound
+            bare = bare.str.replace(r"(\d)\s*\*+$", "$1")
         noted, (middles, spreads) = to_numbers(bare, marks).to_numpy(), _read_ranges(bare, marks)
         values[rows] = np.nan_to_num(np.fmin(noted, middles), nan=np.inf)
         variances[rows] = np.where(np.isnan(middles), 0, spreads)
