@@ -5,6 +5,7 @@ Nothing here may import TensorFlow, because `--help` reads it.
 
 import dataclasses
 import math
+import os
 from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, Self, TypeVar
@@ -175,6 +176,8 @@ class Options(ReadingOptions, InputOptions, SelectionOptions, TrainingOptions):
 
     def __post_init__(self) -> None:
         check_options(self)
+        if not (self.encoder and isinstance(self.encoder, str | os.PathLike)):
+            raise InputError("`encoder` must be 'auto', 'none', a Hugging Face name or a folder.")
 
     def without_default_encoder(self) -> Self:
         """For results that are compared with the paper's, which uses no outside data."""

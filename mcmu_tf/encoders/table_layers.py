@@ -176,11 +176,10 @@ class TableFeatures(keras.Layer):
             )
         ]
         sample = fields[:: len(fields) // 20_000 + 1]
-        factors = [
-            factor
-            for column in np.unique(layer.owners[is_of_text])
-            for factor in vector_factors(sample[:, layer.owners == column]).tolist()
-        ]
+        factors = []
+        for column in np.unique(layer.owners[is_of_text]):
+            vectors = sample[:, layer.owners == column]
+            factors += vector_factors(vectors, is_alone=bool(is_of_text.all())).tolist()
         mean = tf.reduce_mean(cls(ranked, indicators, [0.0], passed, factors)(sample), axis=0)
         return cls(ranked, indicators, mean.numpy().tolist(), passed, factors, name="features")
 

@@ -9,14 +9,17 @@ from mcmu_tf.encoders.base import Encoder, Encoding
 from mcmu_tf.encoders.layout import Layout, Parts
 from mcmu_tf.storage.compact import CompactExamples
 
-_VARIANCE = 64  # of all the entries together
+# Of all the entries together. Beside other columns, a text counts as a few of them: with more,
+# its hundreds of entries would drown them, even if it said nothing of the class.
+_VARIANCE_ALONE, _VARIANCE_IN_COMPANY = 64, 4
 _SAMPLE_ROWS = 20_000
 
 
-def vector_factors(vectors: np.ndarray) -> np.ndarray:
+def vector_factors(vectors: np.ndarray, *, is_alone: bool = True) -> np.ndarray:
     """What to multiply each entry by."""
     variance = float(vectors.var(axis=0, dtype=np.float64).sum())
-    return np.full(vectors.shape[1], (_VARIANCE / variance) ** 0.5 if variance > 1e-8 else 0.0)
+    wanted = _VARIANCE_ALONE if is_alone else _VARIANCE_IN_COMPANY
+    return np.full(vectors.shape[1], (wanted / variance) ** 0.5 if variance > 1e-8 else 0.0)
 
 
 def vector_encoding(

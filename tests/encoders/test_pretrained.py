@@ -200,6 +200,7 @@ def test_an_encoder_that_cannot_be_used_is_one_clear_error(offline, tiny_bert, t
     for x, options, message in [
         (texts, {"encoder": "no/such-model"}, "Cannot download .* Check the name"),
         (texts, {"encoder": "../no such/folder/here"}, "neither a folder nor"),
+        (texts, {"encoder": None}, "must be 'auto', 'none'"),
         (texts, {"encoder": tiny_dinov2}, "takes images, but the examples are texts"),
         (images, {"encoder": tiny_bert}, "takes texts, but the examples are images"),
         (images, {"encoder": tiny_dinov2, "model": "cnn"}, "cannot be convolved"),

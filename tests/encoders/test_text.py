@@ -51,6 +51,16 @@ def test_text_beside_other_columns(text_classifier):
     np.testing.assert_allclose(shares.groupby("shop")["share"].sum(), 1, atol=1e-6)
 
 
+@pytest.mark.parametrize(("columns", "variance"), [(["review"], 64), (["review", "shop"], 4)])
+def test_text_does_not_drown_other_columns(columns, variance):
+    rows, sets, _ = topics(per_set=30)
+    problem = problem_of(rows[columns], sets, THETA, encoder="none")
+    of_text = problem.encoding.features(problem.x).numpy()[
+        :, problem.encoding.parts.of_features == 0
+    ]
+    assert of_text.var(axis=0).sum() == pytest.approx(variance, rel=1e-3)
+
+
 def test_a_list_of_strings_without_spaces():
     rows, sets, labels = topics(words=("足球 比赛 球队", "银行 股票 利润", "ฝนตก อากาศ ลม"))
     texts = [text.replace(" ", "") for text in rows.review]
