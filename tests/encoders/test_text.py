@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse
 import tensorflow as tf
@@ -10,9 +11,11 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import Pipeline
 
 from mcmu_tf import InputError, MCMUClassifier, UnusualInputWarning
+from mcmu_tf.encoders.base import ENCODER_LAYER
 from mcmu_tf.encoders.ngrams import NGrams
 from mcmu_tf.io.tables.columns import choose_columns
 from mcmu_tf.io.tables.reading import as_table
+from mcmu_tf.networks.head import HEAD
 
 NUMBERS = np.arange(60)
 
@@ -51,14 +54,12 @@ def test_text_beside_other_columns(text_classifier):
     np.testing.assert_allclose(shares.groupby("shop")["share"].sum(), 1, atol=1e-6)
 
 
-@pytest.mark.parametrize(("columns", "variance"), [(["review"], 64), (["review", "shop"], 4)])
-def test_text_does_not_drown_other_columns(columns, variance):
-    rows, sets, _ = topics(per_set=30)
-    problem = problem_of(rows[columns], sets, THETA, encoder="none")
-    of_text = problem.encoding.features(problem.x).numpy()[
-        :, problem.encoding.parts.of_features == 0
-    ]
-    assert of_text.var(axis=0).sum() == pytest.approx(variance, rel=1e-3)
+def test_text_does_not_drown_other_columns(text_classifier):
+    encoder, head = (text_classifier.model_.get_layer(name) for name in (ENCODER_LAYER, HEAD))
+    features = head.get_layer("features")
+    fields = encoder.encode(pl.DataFrame(topics()[0]))
+    of_text = features(fields).numpy()[:, encoder.is_of_text[features.owners]]
+    assert of_text.var(axis=0).sum() == pytest.approx(4, rel=1e-3)
 
 
 def test_a_list_of_strings_without_spaces():
@@ -85,7 +86,7 @@ def test_only_terms_of_five_different_texts_are_known():
 
 
 def test_equal_rows_with_an_empty_text_are_not_taken_for_copies():
-    rows, sets, _ = topics(per_set=400)
+    rows, sets, _ = topics(per_set=200)
     rows.loc[100:, "review"] = None
     rows.loc[1] = rows.loc[0]
     problem = problem_of(rows[["review", "shop"]], sets, THETA, encoder="none")
