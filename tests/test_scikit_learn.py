@@ -29,6 +29,11 @@ def test_it_takes_their_keywords_and_has_their_attributes(table_classifier):
     assert not hasattr(quick(), "n_features_in_")
 
 
+def test_numbered_columns_are_not_taken_for_the_numbered_classes():
+    priors = pd.crosstab(SETS, LABELS, normalize="index") * np.linspace(300, 900, 12)[:, None]
+    assert quick().check(pd.DataFrame(X), SETS, priors.round()).level == "good"
+
+
 def test_a_pipeline_routes_priors_and_scores():
     with sklearn.config_context(enable_metadata_routing=True):
         pipeline = make_pipeline(StandardScaler(), quick().set_fit_request(priors=True))

@@ -75,7 +75,7 @@ class Guess:
         )
         if is_bound or is_measure or grid.is_called(name, ERROR_NAME):
             return "may not be a class, judging by the name"
-        if self._request.rows_have(name):
+        if self._request.rows_have(name) and not name.isdecimal():  # pandas numbers both from 0
             return "may describe the set, being in the rows too"
         if np.sum(column < 0) > 1 and not self._request.noise:
             return "cannot be a class, having negative values"
