@@ -9,6 +9,7 @@ standardised numbers and indicators. Times are for training alone, in a running 
 
 import contextlib
 import io
+import itertools
 import sys
 import time
 import warnings
@@ -47,9 +48,10 @@ def theirs(rows: pd.DataFrame, priors: pd.DataFrame, test: pd.DataFrame) -> Iter
         model.fit(x, bags, shares.to_numpy())
         return lambda: priors.columns[(model.predict(new) > 0).astype(int)].to_numpy()
 
-    for c in (0.01, 1):
-        yield f"EM, C={c}", lambda c=c: train(EM(LogisticRegression(C=c), random_state=0))
-    for epochs in (1, 3, 10):
+    for c, start in itertools.product((0.001, 0.01, 1), ("random", "majority")):
+        model = EM(LogisticRegression(C=c), start, random_state=0)
+        yield f"EM, C={c}, {start} start", lambda model=model: train(model)
+    for epochs in (1, 5):
         model = DLLP(3e-3, epochs, "simple-mlp", n_jobs=0, random_state=0)
         yield f"DLLP, {epochs} epochs", lambda model=model: train(model)
 
