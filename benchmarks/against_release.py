@@ -32,7 +32,13 @@ def census(data: Path, number: int) -> dict[str, float]:
 
 def grid(data: Path, number: int) -> dict[str, float]:
     """The whole command, for four runs of ten epochs on MNIST."""
-    flags = "--table=2 --columns=mnist --matrices=asymmetric --methods=ccm,rcm --trials=2".split()
+    flags = [
+        "--table=2",
+        "--columns=mnist",
+        "--matrices=asymmetric",
+        "--methods=ccm,rcm",
+        "--trials=2",
+    ]
     flags += [f"--data_dir={data}", "--overrides=--epochs=10 --warmup_epochs=2 --test_epochs=1"]
     start = time.perf_counter()
     subprocess.run([sys.executable, "-m", "mcmu_tf.reproduce", *flags], check=True)
@@ -61,7 +67,8 @@ JOBS = {job.__name__: job for job in (census, grid, one_row)}
 
 
 def in_a_process(python: str, checkout: Path, job: str, data: Path, number: int) -> dict:
-    program = f"import against_release as a; print(a.json.dumps(a.{job}(a.Path({str(data)!r}), {number})))"
+    call = f"{job}(Path({str(data)!r}), {number})"
+    program = f"from against_release import *; print(json.dumps({call}))"
     paths = {"PYTHONPATH": os.pathsep.join([str(checkout), str(HERE / "benchmarks")])}
     with tempfile.TemporaryDirectory() as folder:
         result = subprocess.run(
