@@ -17,10 +17,10 @@ from mcmu_tf.networks.blocks import Blocks
 from mcmu_tf.networks.feature_scales import FeatureScales
 from mcmu_tf.networks.head import AsLogits, apply_network
 from mcmu_tf.supervision.contrasts import SetContrasts
-from mcmu_tf.supervision.screening import relevance
 from mcmu_tf.training import device
 from mcmu_tf.training.problem import Problem
 from mcmu_tf.training.recipe import Recipe
+from mcmu_tf.training.screening import relevance
 
 _VALUES_TO_INITIALISE_FROM = 250_000
 _MOST_SCREENED_VALUES = 10**9

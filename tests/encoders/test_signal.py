@@ -8,7 +8,7 @@ from conftest import QUICK, problem_of
 from scipy.ndimage import gaussian_filter
 
 from mcmu_tf import MCMUClassifier
-from mcmu_tf.supervision.screening import relevance
+from mcmu_tf.training.screening import relevance
 
 TEST_LABELS = np.arange(1000) % 2
 
