@@ -56,7 +56,7 @@ class TableEncoder(Encoder):
         features = TableFeatures.learn(layer, fields)
         names = [column.name for column in columns]
         profiled = [
-            f"the length of {name!r}" if name in texts.columns else repr(name) for name in names
+            f"{name!r} (by length)" if name in texts.columns else repr(name) for name in names
         ] + [f"the script of {name!r}" for name in texts.columns]
         profile = Profile.learn(profiled, _readings(layer, frame, fields))
         x: CompactExamples = fields

@@ -37,7 +37,8 @@ class _Signature(NamedTuple):
 
 def write_saved_model(fitted: FittedModel, folder: Path) -> None:
     signatures, archive = _signatures(fitted), keras.export.ExportArchive()
-    archive.track(fitted.model)
+    # This finds any lookup tables. Tracking the model itself would store each weight twice.
+    archive.track(tf.train.Checkpoint(model=fitted.model))
     for name, (inputs, logits) in signatures.items():
         arguments = _argument_names(list(inputs))
         specs = [tf.TensorSpec(t.shape, t.dtype, arguments[key]) for key, t in inputs.items()]

@@ -123,6 +123,8 @@ def test_a_text_model_is_served_and_holds_no_text(
     expected = MCMUClassifier.load(version).predict_proba(rows)[:50]
     # Only a server keeps a pretrained encoder in float32.
     np.testing.assert_allclose(served, expected, atol=0.05 if is_pretrained else 1e-5)
+    stored = sum(file.stat().st_size for file in (version / "variables").iterdir())
+    assert stored < 1.2 * (version / "model.keras").stat().st_size
     with zipfile.ZipFile(version / "model.keras") as archive:
         contents = [archive.read(name) for name in archive.namelist()]
     contents += [file.read_bytes() for file in version.rglob("*") if file.is_file()]

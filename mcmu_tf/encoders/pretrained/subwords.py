@@ -95,8 +95,11 @@ class Subwords(keras.Layer):
         words = self.words.split(texts)[:, : self.most_tokens]
         distinct, which = tf.unique(words.values)
         ids = words.with_values(tf.gather(self._cut(" " + distinct), which)).merge_dims(1, 2)
-        first, last = (tf.fill([tf.size(texts), 1], each) for each in (self.first, self.last))
-        return tf.concat([first, ids[:, : self.most_tokens - 2], last], axis=1)
+        ids = ids[:, : self.most_tokens - 2]
+        # A ragged `concat` would do, but it makes oneDNN print an error that is none.
+        padded = tf.pad(ids.to_tensor(self.last), [[0, 0], [0, 1]], constant_values=self.last)
+        padded = tf.pad(padded, [[0, 0], [1, 0]], constant_values=self.first)
+        return tf.RaggedTensor.from_tensor(padded, ids.row_lengths() + 2)
 
     def _cut(self, words: tf.Tensor) -> tf.RaggedTensor:
         """Each word's ids. The matrices have a row for each place, and a column for each length."""
