@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from mcmu_tf.options import Options
 from mcmu_tf.storage.feature_cache import FOLDER_VARIABLE
 from mcmu_tf.workflow.prepare import read_problem
 from mcmu_tf.workflow.user_data import UserData
+
+gc.set_threshold(100_000)  # tracing makes many objects, and collecting them is slow
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 THETA = np.array([[0.7, 0.2, 0.1], [0.1, 0.9, 0.0], [0.2, 0.1, 0.7], [0.4, 0.3, 0.3]])

@@ -17,7 +17,7 @@ from mcmu_tf.io.tables.columns import Column
 
 def learned(kind, cells):
     frame = pl.DataFrame({"c": cells})
-    return table_layers.TableFields.learn([Column("c", kind)], frame, "encoder"), frame
+    return table_layers.TableFields.learn([Column("c", kind)], frame, "encoder", None), frame
 
 
 def test_a_skewed_number_becomes_its_rank():
