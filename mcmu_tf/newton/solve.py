@@ -11,6 +11,7 @@ from mcmu_tf.newton.terms import USUAL_EFFECT, GroupingTerm, Groups, Rows, label
 
 _LEAST_PASSES, _MOST_PASSES = 5, 60
 _TOLERANCE = 0.01  # for the typical move of a logit
+_FEW_SETS = 15
 _BIAS_VARIANCE = 100.0
 _MARGIN_EFFECT = 0.05  # small, because the features usually name a margin's groups
 
@@ -36,9 +37,8 @@ def solve_counts(
         is_cross_table: whether the features give each kind of row a weight of its own.
     """
     basis = scipy.linalg.helmert(groupings[0].shares.shape[1]).astype(np.float32)
-    # With a set's whole effect in p, a large one hides what the features could explain, and the
-    # model ends up too unsure. Half is better, unless the rows have no other way to differ.
-    sets = GroupingTerm(rows, groupings[0], basis, USUAL_EFFECT, 1 if is_cross_table else 0.5)
+    part = _part_of_effects(len(np.unique(groupings[0].ids)), is_cross_table)
+    sets = GroupingTerm(rows, groupings[0], basis, USUAL_EFFECT, part)
     margins = [GroupingTerm(rows, groups, basis, _MARGIN_EFFECT) for groups in groupings[1:]]
     precisions = np.repeat(1 / np.append(variances, _BIAS_VARIANCE), len(basis))
     weights = np.zeros((rows.x.shape[1], len(basis)))
@@ -67,3 +67,12 @@ def solve_counts(
         if number >= _LEAST_PASSES and reach < _TOLERANCE:
             break
     return Solution(weights @ basis, losses)
+
+
+def _part_of_effects(num_sets: int, is_cross_table: bool) -> float:
+    """How much of each set's effect a pass starts from.
+
+    A large effect hides what the features could explain, and the model ends up too unsure, above
+    all with few sets. But the rows of a cross table have no other way to differ between sets.
+    """
+    return 1.0 if is_cross_table else 0.5 if num_sets > _FEW_SETS else 0.0
