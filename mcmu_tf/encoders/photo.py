@@ -4,7 +4,7 @@ import keras
 import numpy as np
 
 from mcmu_tf.encoders.base import ENCODER_LAYER, Encoded, Encoder, Encoding, EncodingRequest
-from mcmu_tf.encoders.image import ImageEncoder, has_image_shape
+from mcmu_tf.encoders.image import USUAL_SIDE, ImageEncoder, has_image_shape
 from mcmu_tf.encoders.pretrained.choice import FOR_PHOTOGRAPHS, choose, is_named
 from mcmu_tf.encoders.pretrained.images import ImageEmbedder
 from mcmu_tf.encoders.vectors import vector_encoding
@@ -64,7 +64,9 @@ def _is_wanted(examples: Arrays | ImageFolder, request: EncodingRequest) -> bool
             )
         return True
     is_open = request.options.encoder == "auto" and request.standardise and not is_for_pixels
-    return is_open and _are_photographs(examples)
+    # Flag files from before the encoders hold this size, at which one would do badly.
+    is_for_scratch = request.options.image_size == USUAL_SIDE
+    return is_open and not is_for_scratch and _are_photographs(examples)
 
 
 def _images(examples: Examples) -> ImageFolder | np.ndarray:
@@ -78,7 +80,10 @@ def _images(examples: Examples) -> ImageFolder | np.ndarray:
 
 
 def _are_photographs(examples: Arrays | ImageFolder) -> bool:
-    if isinstance(examples, Arrays) and examples.x.dtype != np.uint8:
+    # An array's second or fourth channel may be infrared, say, and not opacity.
+    if isinstance(examples, Arrays) and (
+        examples.x.dtype != np.uint8 or examples.x.shape[3:] not in [(), (1,), (3,)]
+    ):
         return False
     pixels = examples.pixels if isinstance(examples, ImageFolder) else examples.x.__getitem__
     rows = range(0, len(examples), len(examples) // _JUDGED_IMAGES + 1)

@@ -31,6 +31,9 @@ _SETS = "mcmu_tf_sets.npz"
 def save(fitted: FittedModel, settings: dict[str, Any], path: str | os.PathLike[str]) -> None:
     """Replaces the file only once the new one is complete."""
     target = Path(path) if Path(path).suffix == ".keras" else Path(path, FILE_NAME)
+    # Where an encoder's folder was is no business of those who are given the model.
+    if Path(settings["encoder"]).is_dir():
+        settings = settings | {"encoder": Path(settings["encoder"]).resolve().name}
     entry = {
         "format_version": FORMAT_VERSION,
         "priors": fitted.priors.to_config(),

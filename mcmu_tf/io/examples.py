@@ -114,8 +114,9 @@ def _open(x: Any, encoding: str) -> _Opened:
         return as_table(x)
     if not isinstance(x, str | os.PathLike):
         return as_texts(x) or as_arrays(x)
-    if not Path(x).exists():
-        raise InputError(f"Cannot read {x}: there is no such file or folder.")
+    if not os.path.exists(x):  # noqa: PTH110  # `Path.exists` fails on a long name
+        hint = " Pass a single text in a list." if " " in str(x) and not Path(x).suffix else ""
+        raise InputError(f"Cannot read {str(x)[:300]}: there is no such file or folder.{hint}")
     if Path(x).is_dir():
         return open_folder(x)
     return read_arrays(x) if Path(x).suffix.lower() == ".npz" else TableFile(Path(x), encoding)

@@ -133,12 +133,15 @@ def test_auto_takes_an_encoder_only_for_photographs(tiny_dinov2, monkeypatch):
     noise = np.random.default_rng(0).integers(0, 256, images.shape, np.uint8)
 
     def is_pretrained(x, **options):
-        return problem_of(x, sets, THETA, image_size=32, **options).encoding.layout.has_embedding
+        return problem_of(
+            x, sets, THETA, **{"image_size": 32} | options
+        ).encoding.layout.has_embedding
 
     assert is_pretrained(images)
     assert not any(is_pretrained(x) for x in (noise, images[..., 0], images[:, :16]))
     assert not any(is_pretrained(images, model=model) for model in ("cnn", "paper"))
-    assert not is_pretrained(images, encoder="none")
+    assert not is_pretrained(images, encoder="none") and not is_pretrained(images, image_size=64)
+    assert not is_pretrained(images[..., [0, 1, 2, 0]])
 
 
 def test_an_example_is_encoded_once(bert, monkeypatch):

@@ -171,3 +171,23 @@ def test_a_later_chunk_is_spelled_like_the_first(tmp_path, monkeypatch):
     columns = [Column("x", "number"), Column("on", "date")]
     rows = [parse_columns(chunk, columns).row(0) for chunk in read_chunks(tmp_path / "rows.csv")]
     assert rows == [(1000.5, "2024-01-31"), (1234, "2024-01-02")]
+
+
+def test_names_and_declared_categories_are_not_text_but_a_stock_answer_hides_none():
+    rows = range(400)
+    long_labels = [f"one who sells goods of kind {i % 25} in a shop or market" for i in rows]
+    frame = pd.DataFrame(
+        {
+            "address": [f"{i} Ruiz Street Apt {i % 7}" for i in rows],
+            "job": pd.Categorical(long_labels),
+            "store_id": long_labels,
+            "review": ["Good" if i % 5 < 3 else f"it broke on day {i} of use" for i in rows],
+            "city": [f"San {i % 230}x" for i in rows],
+        }
+    )
+    columns, left_out = choose_columns(as_table(frame), np.arange(400) % 2)
+    assert [column.name for column in columns if column.kind == "text"] == ["review"]
+    assert left_out == {"address": "identifies rows"}
+    assert (
+        choose_columns(as_table(frame), np.arange(400) % 2, keep=["city"])[0][0].kind == "category"
+    )

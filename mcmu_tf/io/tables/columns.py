@@ -80,7 +80,8 @@ def choose_columns(
             continue
         column = describe_column(table, name)
         values = _parse(table, column)
-        if column.kind == "category" and _is_text(values, is_chosen=bool(kept)):
+        may_be_text = column.kind == "category" and not _is_declared_a_category(table.frame[name])
+        if may_be_text and _is_text(values, is_chosen=bool(kept)):
             column = Column(name, "text")
         column = replace(column, is_optional=name in facts)
         is_chosen = kept or column.is_optional
@@ -136,7 +137,7 @@ def describe_column(table: Table, name: str) -> Column:
     cells = table.cells(name)
     if cells.dtype.is_temporal():
         return Column(name, "date")
-    is_code = bool(re.search(ID_NAME, name)) or cells.dtype in (pl.Categorical, pl.Enum)
+    is_code = _is_declared_a_category(cells)
     if not is_code and _is_plain_numbers(cells):
         return Column(name, "number")
     texts = as_text(cells)
@@ -151,6 +152,10 @@ def describe_column(table: Table, name: str) -> Column:
     if 2 * distinct.str.contains(DATE_LIKE).sum() > len(distinct):
         return Column(name, "date", day_first=day_first(distinct))
     return Column(name, "number" if not is_code and _is_numbers(texts, distinct) else "category")
+
+
+def _is_declared_a_category(cells: pl.Series) -> bool:
+    return bool(re.search(ID_NAME, cells.name)) or cells.dtype in (pl.Categorical, pl.Enum)
 
 
 def _is_text(cells: pl.Series, *, is_chosen: bool) -> bool:

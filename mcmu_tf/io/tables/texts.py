@@ -31,7 +31,8 @@ def as_texts(x: Any) -> Table | None:
     is_vector = isinstance(x, np.ndarray) and x.ndim == 1 and x.dtype.kind in "OUT"
     if not (is_vector or isinstance(x, list | tuple | pd.Series | pl.Series)):
         return None
-    if not any(isinstance(each, str) for each in x):
+    is_all_missing = len(x) and all(each is None for each in x)
+    if not (is_all_missing or any(isinstance(each, str) for each in x)):
         return None
     texts = [each if isinstance(each, str) else None for each in x]
     for row, each in enumerate(x):
@@ -71,7 +72,19 @@ def is_free_text(cells: pl.Series, *, is_chosen: bool) -> bool:
     distinct = present.unique()
     if len(distinct) <= _FEW_LEVELS:
         return False
-    words, do_differ = count_words(distinct).to_numpy().mean(), 2 * len(distinct) > len(present)
-    if do_differ:
-        return bool(words >= _FEWEST_WORDS or (is_chosen and words > 1))
+    words = count_words(distinct).to_numpy().mean()
+    if is_chosen and words >= 2 and len(distinct) > 0.9 * len(present):
+        return True
+    # A stock answer such as "Good" may fill most cells of a column that is otherwise free.
+    do_differ = 2 * len(distinct) > len(present) or 4 * present.is_unique().sum() > len(present)
+    if do_differ and words >= _FEWEST_WORDS:
+        return bool(words >= _SENTENCE_WORDS or not _are_names(distinct))
     return bool(words >= _SENTENCE_WORDS)
+
+
+def _are_names(texts: pl.Series) -> bool:
+    """Those of people, streets and days start most of their words with a capital or a digit."""
+    lower, upper = (
+        texts.str.count_matches(rf"(^|\s)[{start}]").sum() for start in (r"\p{Ll}", r"\p{Lu}\d")
+    )
+    return bool(upper > 3 * lower and upper > 2 * len(texts))
