@@ -48,7 +48,9 @@ def theirs(rows: pd.DataFrame, priors: pd.DataFrame, test: pd.DataFrame) -> Iter
         model.fit(x, bags, shares.to_numpy())
         return lambda: priors.columns[(model.predict(new) > 0).astype(int)].to_numpy()
 
-    for c, start in itertools.product((0.001, 0.01, 1), ("random", "majority")):
+    # It cannot start from the sets' majorities if they all have the same one.
+    starts = ["random", "majority"] if (shares > 0.5).nunique() > 1 else ["random"]
+    for c, start in itertools.product((0.001, 0.01, 1), starts):
         model = EM(LogisticRegression(C=c), start, random_state=0)
         yield f"EM, C={c}, {start} start", lambda model=model: train(model)
     for epochs in (1, 5):
