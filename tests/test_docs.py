@@ -63,7 +63,7 @@ def test_links_lead_somewhere():
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
                 assert anchor in [
-                    re.sub("[`,']", "", h).lower().replace(" ", "-") for h in headings
+                    re.sub("[`,'.]", "", h).lower().replace(" ", "-") for h in headings
                 ]
 
 
