@@ -121,6 +121,16 @@ def test_a_damaged_checkpoint_is_trained_again(damage, capsys):
     assert "Resuming" not in capsys.readouterr().out
 
 
+def test_a_checkpoint_in_float32_resumes_in_bfloat16(saves, capsys):
+    options = {"method": "rcm", "model": "small_mlp", "epochs": 6, "folds": 0}
+    saves["stop_at"] = 3
+    with pytest.raises(KeyboardInterrupt):
+        fitted(**options, precision="float32")
+    classifier = fitted(**options, precision="mixed_bfloat16")
+    assert "Resuming rcm-small_mlp" in capsys.readouterr().out
+    assert np.mean(classifier.predict(X) == LABELS) > 0.9
+
+
 def test_a_checkpoint_of_a_later_release_is_left_alone():
     fitted(model="linear", folds=0, epochs=1)
     (file,) = Path("kept").glob("*/*.npz")
