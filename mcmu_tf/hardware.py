@@ -1,6 +1,12 @@
-"""What this machine's processor can do."""
+"""What this machine's processors can do."""
 
 from pathlib import Path
+
+import tensorflow as tf
+
+
+def has_gpu() -> bool:
+    return bool(tf.config.get_visible_devices("GPU"))
 
 
 def cpu_has_bfloat16() -> bool:

@@ -10,7 +10,8 @@ from mcmu_tf.encoders.base import ENCODER_LAYER, Encoded, Encoder, Encoding, Enc
 from mcmu_tf.encoders.bins import Bins, find_bins
 from mcmu_tf.encoders.layout import Layout, Parts
 from mcmu_tf.encoders.profile import Profile, rows_to_read
-from mcmu_tf.encoders.table_layers import MISSING, MOST_INDICATORS, TableFeatures, TableFields
+from mcmu_tf.encoders.table_features import MOST_INDICATORS, TableFeatures
+from mcmu_tf.encoders.table_layers import MISSING, TableFields
 from mcmu_tf.encoders.text import learn_embedder
 from mcmu_tf.errors import InputError
 from mcmu_tf.io.examples import Examples

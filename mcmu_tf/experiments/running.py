@@ -12,7 +12,7 @@ from tqdm import tqdm
 from mcmu_tf.cli.process import tune_process
 from mcmu_tf.errors import InputError, UnavailableError
 from mcmu_tf.experiments.experiment import Experiment
-from mcmu_tf.training.device import has_gpu
+from mcmu_tf.hardware import has_gpu
 
 _BYTES_A_JOB = 4 * 2**30
 

@@ -1,4 +1,4 @@
-"""The passes of Newton's method. Ten to twenty are usual."""
+"""The passes of Newton's method. Ten to thirty are usual."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

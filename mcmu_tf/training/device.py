@@ -10,7 +10,7 @@ import tensorflow as tf
 from tensorflow.python.framework.config import is_op_determinism_enabled
 
 from mcmu_tf.errors import InputError
-from mcmu_tf.hardware import cpu_has_bfloat16
+from mcmu_tf.hardware import cpu_has_bfloat16, has_gpu
 
 IDLE_GPU = (
     "This machine has an NVIDIA GPU that TensorFlow cannot use, so the CPU does the training. "
@@ -18,10 +18,6 @@ IDLE_GPU = (
 )
 
 _NVIDIA_CARDS = Path("/proc/driver/nvidia/gpus")
-
-
-def has_gpu() -> bool:
-    return bool(tf.config.get_visible_devices("GPU"))
 
 
 def choose_precision(is_light: bool) -> str:

@@ -6,12 +6,11 @@ from typing import Any, ClassVar, NamedTuple
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from mcmu_tf.encoders.pretrained.checkpoint import new_backbone
 from mcmu_tf.encoders.pretrained.progress import Progress
 from mcmu_tf.errors import InputError
-from mcmu_tf.hardware import cpu_has_bfloat16
+from mcmu_tf.hardware import cpu_has_bfloat16, has_gpu
 from mcmu_tf.storage.digest import digest_of
 from mcmu_tf.storage.feature_cache import FeatureCache, secret_of
 
@@ -115,8 +114,9 @@ class Embedder(keras.Layer):
         return Progress(self.noun, self.source)
 
 
-def has_gpu() -> bool:
-    return bool(tf.config.get_visible_devices("GPU"))
+def batch_factor() -> int:
+    """A GPU needs larger batches than a CPU to keep busy."""
+    return 16 if has_gpu() else 1
 
 
 def fast_dtype() -> str:

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from mcmu_tf.encoders.image_layers import FitImages
 from mcmu_tf.encoders.pretrained.checkpoint import Checkpoint, new_backbone
-from mcmu_tf.encoders.pretrained.embedder import Batch, Embedder, Job, fast_dtype, has_gpu
+from mcmu_tf.encoders.pretrained.embedder import Batch, Embedder, Job, batch_factor, fast_dtype
 from mcmu_tf.errors import InputError
 from mcmu_tf.io.images import ImageFolder
 from mcmu_tf.storage.compact import CompactExamples, collect
@@ -19,7 +19,6 @@ from mcmu_tf.storage.compact import CompactExamples, collect
 _USUAL_SIDE = 224
 _IMAGES_IN_A_CHUNK = 50_000
 _PIXELS_IN_A_BATCH = 4 * 224**2  # on a CPU, so that a batch stays in the cache
-_GPU_FACTOR = 16
 
 
 @keras.saving.register_keras_serializable("mcmu_tf")
@@ -78,7 +77,7 @@ class ImageEmbedder(Embedder):
 
     def _batches(self, images: Iterator[np.ndarray]) -> Iterator[Batch]:
         height, width, _ = self.fit.shape
-        size = max(1, _PIXELS_IN_A_BATCH * (_GPU_FACTOR if has_gpu() else 1) // (height * width))
+        size = max(1, _PIXELS_IN_A_BATCH * batch_factor() // (height * width))
         done = 0
         while some := list(islice(images, size)):
             # XLA compiles again for each shape, so the last batch is filled up.

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from mcmu_tf.encoders.pretrained.checkpoint import Checkpoint
-from mcmu_tf.encoders.pretrained.embedder import Batch, Embedder, Job, fast_dtype, has_gpu
+from mcmu_tf.encoders.pretrained.embedder import Batch, Embedder, Job, batch_factor, fast_dtype
 from mcmu_tf.encoders.pretrained.fused import backbone_inputs, fused
 from mcmu_tf.encoders.pretrained.subwords import Subwords
 from mcmu_tf.encoders.words import for_texts
@@ -18,7 +18,6 @@ from mcmu_tf.encoders.words import for_texts
 _MOST_TOKENS = 256  # unless the publisher gives fewer
 _TEXTS_AT_ONCE = 2000
 _TOKENS_IN_A_BATCH = 1536  # on a CPU, so that a batch stays in the cache
-_GPU_FACTOR = 16
 
 
 @keras.saving.register_keras_serializable("mcmu_tf")
@@ -70,7 +69,7 @@ class TextEmbedder(Embedder):
 
     def _batches(self, ids: np.ndarray, splits: np.ndarray) -> Iterator[Batch]:
         """Each holds texts of nearly one length, so that little is spent on padding."""
-        lengths, room = np.diff(splits), _TOKENS_IN_A_BATCH * (_GPU_FACTOR if has_gpu() else 1)
+        lengths, room = np.diff(splits), _TOKENS_IN_A_BATCH * batch_factor()
         left = np.argsort(-lengths, kind="stable")
         while len(left):
             longest = lengths[left[0]]
