@@ -28,6 +28,8 @@ _EVENTS = ("is empty", "holds an unknown category", "is far outside the training
 def rows_to_read(num_rows: int, num_columns: int) -> np.ndarray:
     """A random sample of rows that is large enough to judge by."""
     size = min(num_rows, _MOST_ROWS, max(200, _MOST_READINGS // num_columns))
+    if size == num_rows:
+        return np.arange(size)
     return np.sort(np.random.default_rng(0).choice(num_rows, size, replace=False))
 
 
@@ -113,4 +115,4 @@ def _shares(readings: np.ndarray, quantiles: np.ndarray, extremes: np.ndarray) -
     middle, span = extremes.mean(axis=1), extremes[:, 1] - extremes[:, 0]
     is_far = np.isfinite(readings) & (np.abs(readings - middle) > 1.5 * span) & (span > 0)
     events = [np.isnan(readings), np.isinf(readings), is_far]
-    return np.transpose([hit.mean(axis=0) for hit in events + [readings <= q for q in quantiles.T]])
+    return np.concatenate([events, readings <= quantiles.T[:, None]]).mean(axis=1).T

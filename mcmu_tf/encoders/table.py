@@ -147,7 +147,7 @@ def _readings(layer: TableFields, frame: pl.DataFrame, fields: np.ndarray) -> np
     readings = fields[rows][:, first_fields].astype(np.float64)
     readings[readings == MISSING] = np.inf
     scripts = []
-    for index, cells in enumerate(frame[rows]):
+    for index, cells in enumerate(frame if len(rows) == len(frame) else frame[rows]):
         if layer.columns[index].kind == "text":
             readings[:, index] = cells.str.len_chars().to_numpy()
             scripts.append(non_latin_share(cells).to_numpy().round())

@@ -71,16 +71,16 @@ class TableFeatures(keras.Layer):
         return np.concatenate([np.tile(self.ranked, 4), self.indicators[:, 0], self.passed])
 
     def call(self, fields: tf.Tensor) -> tf.Tensor:
-        ranks = tf.gather(fields, self.ranked, axis=1)
+        ranks = _columns(fields, self.ranked)
         u, is_present = 2 * ranks - 1, tf.cast(ranks != MISSING, tf.float32)
-        legendre = [u, (3 * u**2 - 1) / 2, (5 * u**2 - 3) * u / 2, (35 * u**4 - 30 * u**2 + 3) / 8]
-        curves = [is_present * p * (2 * n + 1) ** 0.5 / n for n, p in enumerate(legendre, 1)]
+        square = u * u  # a power takes many times as long
+        legendre = [u, 1.5 * square - 0.5, (2.5 * square - 1.5) * u]
+        legendre.append((4.375 * square - 3.75) * square + 0.375)
+        curves = [is_present * p * ((2 * n + 1) ** 0.5 / n) for n, p in enumerate(legendre, 1)]
         codes = tf.gather(fields, self.indicators[:, 0], axis=1)
         # An even split of the rows then has unit variance, as a rank has.
         indicators = 2 * tf.cast(codes == self.indicators[:, 1].astype(np.float32), tf.float32)
-        vectors = (
-            [tf.gather(fields, self.passed, axis=1) * self.factors] if self.passed.size else []
-        )
+        vectors = [_columns(fields, self.passed) * self.factors] if self.passed.size else []
         return tf.concat([*curves, indicators, *vectors], axis=1) - self.mean
 
     def compute_output_spec(self, fields: Any) -> keras.KerasTensor:
@@ -89,3 +89,10 @@ class TableFeatures(keras.Layer):
     def get_config(self) -> dict[str, Any]:
         names = ("ranked", "indicators", "mean", "passed", "factors")
         return {**super().get_config(), **{name: getattr(self, name).tolist() for name in names}}
+
+
+def _columns(fields: tf.Tensor, rising: np.ndarray) -> tf.Tensor:
+    """Neighbours are taken as a slice, because a gather copies one value at a time."""
+    if rising.size and rising[-1] - rising[0] == rising.size - 1:
+        return fields[:, rising[0] : rising[-1] + 1]
+    return tf.gather(fields, rising, axis=1)

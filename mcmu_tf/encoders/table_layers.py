@@ -41,6 +41,11 @@ class TableFields(keras.Layer):
         self.columns = tuple(Column(**column) for column in columns)
         is_saved = isinstance(embedder, dict)
         self.embedder = keras.saving.deserialize_keras_object(embedder) if is_saved else embedder
+        widths = {"date": _DATE_FIELDS, "text": self.embedder and self.embedder.width}
+        #: The column of each field.
+        self.owners = np.repeat(
+            np.arange(len(self.columns)), [widths.get(c.kind, 1) for c in self.columns]
+        )
         self._rules = _Rules(self.columns, scales, self.owners)
         self.built, self.supports_jit = True, False  # XLA has no strings
 
@@ -64,14 +69,6 @@ class TableFields(keras.Layer):
             len(self._rules.scales[owner]) if self.columns[owner].kind == "category" else None
             for owner in self.owners
         ]
-
-    @property
-    def owners(self) -> np.ndarray:
-        """The column of each field."""
-        widths = {"date": _DATE_FIELDS, "text": self.embedder and self.embedder.width}
-        return np.repeat(
-            np.arange(len(self.columns)), [widths.get(c.kind, 1) for c in self.columns]
-        )
 
     @property
     def is_of_text(self) -> np.ndarray:

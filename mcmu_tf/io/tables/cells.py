@@ -1,5 +1,6 @@
 """Turns a column of cells into names, numbers or dates. A cell that is not one becomes null."""
 
+import re
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,6 +12,7 @@ _MISSING = (
     r"|#(n/a|na|div/0!|value!|ref!|num!|null!|name\?))$"
 )
 
+_CELLS_FOR_PYTHON = 50  # it searches so few in less time than polars takes to start
 _FEW_CELLS = 1000  # not worth the search for repeats
 
 # By decimal mark: digits with or without groups of thousands (or of lakhs).
@@ -36,10 +38,17 @@ DATE_LIKE = (
 ).replace("MONTH", "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*") + _TIME
 
 
+def any_matches(texts: pl.Series, pattern: str) -> bool:
+    """Whether some cell has the pattern, which both Python and polars must be able to read."""
+    if len(texts) <= _CELLS_FOR_PYTHON:
+        return any(text is not None and re.search(pattern, text) for text in texts.to_list())
+    return texts.str.contains(pattern).any()
+
+
 def tidy(texts: pl.Series) -> pl.Series:
     """Text in NFC without the spaces around it, and null if that leaves nothing."""
     # Most columns are tidy already, and printable Latin letters are always in NFC.
-    if not texts.str.contains(r"^ | $|^$|[^ -~\xa1-\u02ff]").any():
+    if not any_matches(texts, r"^ | $|^$|[^ -~\xa1-\u02ff]"):
         return texts
     texts = texts.str.replace(r'^ +"(.*)" *$', "$1")  # a space before a quote hides it from parsers
     return texts.str.normalize("NFC").str.strip_chars().str.strip_chars("\0").replace("", None)
@@ -83,7 +92,8 @@ class Marks:
 def to_numbers(cells: pl.Series, marks: Marks | None = None) -> pl.Series:
     """Float64 values. With `marks`, a number that they leave in doubt is null too."""
     if cells.dtype.is_numeric():
-        return cells.cast(pl.Float64).fill_nan(None)
+        values = cells.cast(pl.Float64)
+        return values.fill_nan(None) if values.is_nan().any() else values
     texts = cells.cast(pl.String)
     if marks is None or (marks.point and not marks.comma):
         plain = texts.cast(pl.Float64, strict=False)
@@ -128,9 +138,9 @@ def _bare(texts: pl.Series) -> pl.Series:
 
 def day_first(cells: pl.Series) -> bool | None:
     """Whether dates like 31/01/2024 put the day first, or None if no cell shows it."""
-    if cells.dtype != pl.String or not (is_either := cells.str.contains(_DAY_OR_MONTH)).any():
+    if cells.dtype != pl.String or not any_matches(cells, r"^\d\d?[-/]"):
         return None
-    parts = cells.filter(is_either).unique().str.extract_groups(_DAY_OR_MONTH)
+    parts = cells.unique().str.extract_groups(_DAY_OR_MONTH)
     first, second = ((parts.struct[field].cast(int, strict=False) > 12).sum() for field in "ab")
     return first > second if first or second else None
 

@@ -11,6 +11,7 @@ import polars as pl
 from mcmu_tf.errors import InputError, quoted
 from mcmu_tf.io.tables.cells import (
     DATE_LIKE,
+    any_matches,
     as_iso,
     as_text,
     day_first,
@@ -113,9 +114,12 @@ def parse_columns(table: Table, columns: Sequence[Column]) -> pl.DataFrame:
 
     def finished(column: Column) -> pl.Series:
         values = _parse(table, column)
-        if column.kind == "number":
-            return (values if column.needs_float64 else values.cast(pl.Float32)).fill_null(np.nan)
-        return (as_iso(values) if column.kind == "date" else values).fill_null("")
+        if column.kind == "date":
+            values = as_iso(values)
+        elif column.kind == "number" and not column.needs_float64:
+            values = values.cast(pl.Float32)
+        missing = np.nan if column.kind == "number" else ""
+        return values.fill_null(missing) if values.has_nulls() else values
 
     return pl.DataFrame(map_columns(lambda c: finished(c).alias(c.name), columns, len(table)))
 
@@ -210,12 +214,14 @@ def _parse(table: Table, column: Column) -> pl.Series:
 
 def _categories(cells: pl.Series, column: Column) -> pl.Series:
     texts = cells if cells.dtype == pl.String else as_text(cells)
-    if texts.str.ends_with(".0").any():  # codes that passed through a column of floats
+    if any_matches(texts, r"\.0$"):  # codes that passed through a column of floats
         texts = texts.str.replace(r"^(-?\d+)\.0$", "$1")
     if column.digits:
         return texts.str.zfill(column.digits).zip_with(texts.str.contains(r"^\d+$"), texts)
     if column.true_word:
         false_word = _FALSE[_TRUE.index(column.true_word)]
+        if set(texts.unique().to_list()) <= {column.true_word, false_word, None}:
+            return texts
         words = dict.fromkeys(_TRUE, column.true_word) | dict.fromkeys(_FALSE, false_word)
         return texts.set(is_missing(texts), None).str.to_lowercase().replace(words)
     return texts

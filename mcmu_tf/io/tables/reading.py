@@ -187,10 +187,12 @@ def as_table(frame: pd.DataFrame | pl.DataFrame, source: str = "the DataFrame") 
     """Takes a DataFrame's columns, and every one of its rows."""
     names = _names([str(name) for name in frame.columns], source)
     if isinstance(frame, pd.DataFrame):
-        frame = pl.DataFrame({str(i): _from_pandas(frame.iloc[:, i]) for i in range(len(names))})
-    if frame.is_empty():
+        columns = [_from_pandas(column) for _, column in frame.items()]
+    else:
+        columns = frame.get_columns()
+    if not all(frame.shape):
         raise InputError(f"Expected rows and columns, but {source} has shape {frame.shape}.")
-    frame = _tidy(frame, names)
+    frame = _tidy(columns, names)
     return Table(frame, source, Sample(frame, ""), lambda row: f"row {row} (counting from 0)")
 
 
@@ -198,7 +200,7 @@ def _read(path: Path, encoding: str, *, allow_empty: bool = False) -> Iterator[T
     with _explained(path, encoding):
         sheet = _open(path, encoding)
         names = _names(sheet.header, sheet.source)
-        frames = (_tidy(batch, names) for batch in sheet.batches)
+        frames = (_tidy(batch.get_columns(), names) for batch in sheet.batches)
         if path.suffix.lower() != ".parquet":
             frames = (f.filter(pl.any_horizontal(pl.all().is_not_null())) for f in frames)
         sample, first_row = None, 0
@@ -266,7 +268,7 @@ def _names(header: Sequence[str], source: str) -> list[str]:
     return names
 
 
-def _tidy(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+def _tidy(columns: list[pl.Series], names: list[str]) -> pl.DataFrame:
     def tidied(cells: pl.Series) -> pl.Series:
         if cells.dtype == pl.Duration:
             return cells.dt.total_seconds(fractional=True)
@@ -274,7 +276,8 @@ def _tidy(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
             return tidy(cells.cast(pl.String))
         return cells
 
-    return pl.DataFrame(dict(zip(names, map_columns(tidied, frame, len(frame)), strict=True)))
+    tidy_columns = map_columns(tidied, columns, max(map(len, columns), default=0))
+    return pl.DataFrame(dict(zip(names, tidy_columns, strict=True)))
 
 
 def _from_pandas(column: pd.Series) -> pl.Series:
