@@ -11,7 +11,7 @@ from mcmu_tf.io.names import GRAND_TOTAL, look_up
 from mcmu_tf.io.schema import as_flag
 from mcmu_tf.io.tables.reading import header_key
 from mcmu_tf.io.totals.grid import Grid, TotalsRequest, as_totals
-from mcmu_tf.io.totals.guess import Guess
+from mcmu_tf.io.totals.guess import guess_classes
 from mcmu_tf.io.totals.sums import Sums
 from mcmu_tf.supervision.totals import Totals, UnusableSetsError
 
@@ -22,7 +22,7 @@ def read_classes(grid: Grid, request: TotalsRequest) -> Totals:
     """Refuses a doubtful guess, with those values of `classes` that can be read instead."""
     if request.schema.classes:
         return _as_chosen(grid, _find(request.schema.classes, grid), request)
-    guess = Guess(grid, request)
+    guess = guess_classes(grid, request)
     known = [grid.names[index] for index in look_up(request.classes, grid.names).values()]
     if guess.doubts and known and len(known) == len(request.classes):
         return _as_chosen(grid, known, request)

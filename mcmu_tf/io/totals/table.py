@@ -14,11 +14,12 @@ from mcmu_tf.errors import InputError, quoted
 from mcmu_tf.io.names import KEY_SEPARATOR, TOTAL, fold, in_order, join_key, look_up, zeros_hint
 from mcmu_tf.io.tables.cells import as_text, is_missing, to_numbers
 from mcmu_tf.io.tables.reading import Table, as_table, read_table
+from mcmu_tf.io.totals.class_column import find_class_column
 from mcmu_tf.io.totals.classes import read_classes
 from mcmu_tf.io.totals.grid import TotalsRequest
 from mcmu_tf.io.totals.headers import TOTAL_NAME
 from mcmu_tf.io.totals.layout import Layout, counts_up
-from mcmu_tf.io.totals.long import find_class_column, read_long
+from mcmu_tf.io.totals.long import read_long
 from mcmu_tf.io.totals.wide import read_wide
 from mcmu_tf.supervision.totals import Totals, UnusableSetsError
 
