@@ -325,6 +325,24 @@ def test_a_refused_encoding_is_named_for_its_file(tmp_path, encoding, which):
     assert remedies(None, "Unknown `encoding` 'ansi7'", "--encoding=ansi7") == []
 
 
+@pytest.mark.parametrize("table", [wide(ABC), long(ABC)], ids=["wide", "long"])
+@pytest.mark.parametrize(
+    ("name", "footer"),
+    [
+        ("priors.csv", "Source: Census Bureau\n"),
+        ("priors.csv", '\n"Source: Census Bureau, 2020"\n* Provisional\n\n'),
+        ("priors.csv.gz", "Source: Census Bureau"),
+    ],
+)
+def test_a_footer_changes_nothing(tmp_path, table, name, footer):
+    clean, text = read(table).totals, (table.to_csv(index=False) + footer).encode("utf-8-sig")
+    (tmp_path / name).write_bytes(gzip.compress(text) if name.endswith(".gz") else text)
+    totals = read(None, f"--priors={name}").totals
+    assert (totals.set_names, totals.class_names) == (clean.set_names, clean.class_names)
+    assert totals.notes == clean.notes
+    np.testing.assert_array_equal(totals.counts, clean.counts)
+
+
 def test_a_row_of_units_is_no_example(tmp_path):
     (tmp_path / "new.csv").write_text("id,age,home\n,-,\n1,30,flat\n2,40,house\n")
     with pytest.raises(InputError, match="line 2 holds units"):
