@@ -128,6 +128,10 @@ DOUBTFUL = {
     "Total votes|stated total": wide(ABC | {"Total votes": ALL + 4 * EXTRA[0]}),
     "'Total' adds up": wide(ABC | {"Total": ALL, "spoilt": EXTRA[0] // 10}),
     "but not 'Under Votes'": wide(ABC | {"Under Votes": EXTRA[0] // 9, "Total Votes": ALL}),
+    "but not 'dwellings'": wide(ABC | {"Total votes": ALL, "dwellings": X}),
+    "'Votants' leaves out 'Abstentions'": wide(
+        {"Inscrits": ELECTORATE, "Abstentions": ELECTORATE - ALL, "Votants": ALL, **ABC}
+    ),
     "different years": wide({f"{n} 2016": c for n, c in ABC.items()} | {"a 2020": X, "b 2020": Y}),
     "do not sum to 1 ": wide({name: counts / 1300 for name, counts in ABC.items()}),
     "complete without": wide(SHARES | {"x": (X / ALL).round(3), "y": (1 - X / ALL).round(3)}),
@@ -164,6 +168,35 @@ def test_a_mere_likeness_offers_every_column_first():
     assert [read(None, flag).priors.num_sets for flag in flags] == [8, 8, 8]
     flags = remedies(wide({"white": 2 * (A + B) + EXTRA[0], "black": A, "other": B}), "'white'")
     assert flags == ["--classes=white,black,other", "--classes=black,other"]
+
+
+@pytest.mark.parametrize("more", [{}, {"Registered": ALL + X}])
+def test_the_rows_show_whether_a_further_count_is_a_class(more):
+    table = wide(ABC | {"Abstentions": X} | more)
+    ROWS.loc[ROWS.index.repeat(ALL)].to_csv("rows.csv", index=False)
+    flags = remedies(table, "rows are all counted without 'Abstentions'")
+    assert flags == ["--classes=a,b,c", "--classes=a,b,c,Abstentions"]
+    assert read(None, flags[0]).priors.class_names == ("a", "b", "c")
+    ROWS.loc[ROWS.index.repeat(ALL + X)].to_csv("rows.csv", index=False)
+    assert read(None).priors.class_names == ("a", "Abstentions", "b", "c")
+
+
+def test_two_sets_show_a_total_only_by_an_exact_sum_of_large_counts():
+    def classes(a, b, c, chosen=()):
+        table = pd.DataFrame({"a": a, "b": b, "c": c}, AREAS[:2])
+        request = TotalsRequest(schema=Schema(classes=chosen))
+        return read_totals(table, pl.Series(AREAS[:2]), request).class_names
+
+    assert classes([103, 317], [411, 96], [514, 413]) == ("a", "b")
+    for counts in ([103, 317], [411, 96], [511, 415]), ([100, 300], [400, 100], [500, 400]):
+        with pytest.raises(InputError, match=r"'c' may be the total.*=a,b` or `--classes=a,b,c`"):
+            classes(*counts)
+        assert classes(*counts, ["a", "b", "c"]) == ("a", "b", "c")
+
+
+def test_a_large_class_called_all_other_is_no_total():
+    counts = np.array([A, 9 * (A + B) + C, B])
+    assert_shares(read(wide(dict(zip(["a", "All other", "b"], counts, strict=True)))), counts)
 
 
 def test_the_sexes_are_different_people():

@@ -8,7 +8,15 @@ import numpy as np
 from mcmu_tf.errors import quoted
 from mcmu_tf.io.names import TOTAL
 from mcmu_tf.io.totals.grid import ONLY_RANGES, Grid
-from mcmu_tf.io.totals.headers import OPEN_ENDED_NAME, PERCENT_NAME, SEX_NAME, SIZE_NAME, YEAR
+from mcmu_tf.io.totals.headers import (
+    ALL_VOTES_NAME,
+    NO_VOTE_NAME,
+    OPEN_ENDED_NAME,
+    PERCENT_NAME,
+    SEX_NAME,
+    SIZE_NAME,
+    YEAR,
+)
 from mcmu_tf.io.totals.sums import Sums
 from mcmu_tf.io.totals.total_columns import TotalColumns
 
@@ -29,11 +37,16 @@ class Doubts:
         self.alternatives: list[list[str]] = []
         self._grid, self._sums, self._odd = grid, sums, odd
         self._classes, self._total, self._parts = totals.classes, totals.overall, totals.parts
-        if self._total and sums.equal(self._classes, self._total):
-            return
-        self._doubt_partial_totals()
-        if not sums.count_the_rows(self._classes):
-            self._doubt_columns()
+        are_the_rows = sums.count_the_rows(self._classes)
+        if not (self._total and sums.equal(self._classes, self._total)):
+            self._doubt_partial_totals()
+            if not are_the_rows:
+                self._doubt_columns()
+        # A total shows that the columns belong together, but not that the rows are of them all.
+        if not (self.reasons or are_the_rows):
+            self._doubt_who_the_rows_are()
+        if not (self.reasons or are_the_rows):
+            self._doubt_chance_total()
 
     def _add(self, reason: str, *alternatives: list[str]) -> None:
         self.reasons.append(reason)
@@ -47,7 +60,7 @@ class Doubts:
         sums = self._sums
         for name, parts in self._parts.items():
             rest = self._without(parts)
-            is_of_everyone = re.match(TOTAL, name) or re.search(SIZE_NAME, name)
+            is_of_everyone = any(re.search(p, name) for p in (TOTAL, SIZE_NAME, ALL_VOTES_NAME))
             is_of_most = (
                 self._grid.is_sizelike(name)
                 and sums.of(parts).sum() > 9 * sums.of(rest).sum()
@@ -55,6 +68,28 @@ class Doubts:
             )
             if rest and (is_of_everyone or is_of_most):
                 self._add(f"{name!r} adds up {quoted(parts)}, but not {quoted(rest)}", parts)
+
+    def _doubt_who_the_rows_are(self) -> None:
+        """The table may count more people than the rows are of, such as those who did not vote."""
+        sums, subtotals = self._sums, self._parts.values()
+        for group in [*subtotals, *sums.groups(self._classes)]:
+            if sums.count_the_rows(group) and (rest := self._without(group)):
+                self._add(f"the sets' rows are all counted without {quoted(rest)}", group)
+                return
+        for name, parts in self._parts.items():
+            rest = self._without(parts)
+            if rest and all(self._grid.is_called(other, NO_VOTE_NAME) for other in rest):
+                why = "which are classes only if the rows include such people"
+                self._add(f"{name!r} leaves out {quoted(rest)}, {why}", parts)
+
+    def _doubt_chance_total(self) -> None:
+        """In only two sets, a class may happen to be as large as all the others together."""
+        sums, total = self._sums, self._total
+        if not total or len(sums) > 2 or self._grid.is_sizelike(total):
+            return
+        if not (sums.are_shares(self._classes) or sums.equal_beyond_chance(self._classes, total)):
+            why = "may be the total or a class, which two sets cannot show"
+            self._add(f"{total!r} {why}", self._classes, [*self._classes, total])
 
     def _doubt_columns(self) -> None:
         """Classes that roughly make a whole are doubted less than those that nothing confirms."""

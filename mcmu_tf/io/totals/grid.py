@@ -10,7 +10,7 @@ from mcmu_tf.errors import InputError, quoted
 from mcmu_tf.io.names import TOTAL, in_order
 from mcmu_tf.io.schema import Schema
 from mcmu_tf.io.tables.reading import header_key
-from mcmu_tf.io.totals.headers import PERCENT_NAME, SIZE_NAME, TOTAL_NAME
+from mcmu_tf.io.totals.headers import OTHERS_NAME, PERCENT_NAME, SIZE_NAME, TOTAL_NAME
 from mcmu_tf.supervision.totals import Totals, UnusableSetsError, adds_up
 
 ONLY_RANGES = "may be codes, having only ranges or marks"
@@ -75,6 +75,8 @@ class Grid:
         """Whether it is named like a total, or like the number of a set's members."""
         if name in ("N", "n") and any(re.fullmatch("[YyJOSP]", other) for other in self.names):
             return False  # it means no beside yes, ja, oui or sí, and negative beside positive
+        if self.is_called(name, OTHERS_NAME):
+            return False
         return any(self.is_called(name, pattern) for pattern in (TOTAL, TOTAL_NAME, SIZE_NAME))
 
     def empty_in(self, sets: np.ndarray | slice) -> list[str]:

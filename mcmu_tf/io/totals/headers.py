@@ -22,6 +22,12 @@ SIZE_NAME = "(?i)^(n|size|count|base)$|" + _WORD.format(
     "|votes.cast|valid.votes|households|persons|people|residents|respondents|enrol?lment"
     "|tested|assessed|surveyed|inscrits|censo|wahlberechtigte"
 )
+ALL_VOTES_NAME = r"(?i)^(total[ _]?)?votes$"
+NO_VOTE_NAME = "(?i)" + _WORD.format(
+    "abstentions?|abstain(ed|ers)?|abstenci[oó]n(es)?|nichtwähler|non.?voters?|did.not.vote"
+    "|no.vote|(under|over).?votes|blanks?|blancs|nuls|invalid|spoil(t|ed)|rejected"
+)
+OTHERS_NAME = r"(?i)^all[ _]others?($|[ _])"
 CLASS_OR_MEASURE_NAME = "(?i)" + _WORD.format("state|lead|change|error")
 SEX_NAME = "(?i)" + _WORD.format("[mf]|(fe)?males?|(wo)?men|boys|girls")
 OPEN_ENDED_NAME = r"(?i)(or|and)[ _](above|more|over|higher|below|less|under)|at[ _]least|\+$|[≥≤]"

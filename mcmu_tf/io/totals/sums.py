@@ -11,6 +11,7 @@ from mcmu_tf.supervision.totals import adds_up, rounding_base
 _MOST = 0.75  # of the sets: a few may be faulty
 _MOST_SETS = 1000
 _MOST_SEARCHED = 60  # columns
+_ENOUGH_STEPS = 30  # in a count, for an exact sum not to be chance
 _ENOUGH_SETS = 5  # for a likeness between columns not to be chance
 
 
@@ -43,6 +44,12 @@ class Sums:
 
     def equal(self, names: Sequence[str], total: str) -> bool:
         return np.allclose(self.of(names), self.columns[total], rtol=1e-9)
+
+    def equal_beyond_chance(self, names: Sequence[str], total: str) -> bool:
+        """Small or round counts, such as 100 + 400 = 500, add up by chance too often."""
+        values = np.array([self.columns[name] for name in names])
+        step = 0 if (values % 1).any() else np.gcd.reduce(values.astype(np.int64), axis=None)
+        return self.equal(names, total) and self.columns[total].max() >= _ENOUGH_STEPS * step
 
     def usually_equal(self, names: Sequence[str], total: str) -> bool:
         """Stricter than `meet` in a set, but asked of only half the sets."""
