@@ -306,6 +306,11 @@ def test_some_of_the_classes_may_be_chosen():
     assert remedies(None, "no class 'z'.*'a', 'b', 'c'", "--classes=a,z") == []
 
 
+def test_unknown_classes_are_named_where_every_class_recurs():
+    table = pd.concat([long(ABC, "kind", year=year, mail=EXTRA.ravel()) for year in (2020, 2024)])
+    assert remedies(table, "no class 'y', 'z'.*'a', 'b', 'c'", "--classes=y,z") == []
+
+
 def test_sets_without_totals_are_skipped_on_request():
     table = wide(ABC | {"a": noted(A, "few", None)})[:-1]
     supervision = read(None, *remedies(table, "no priors for set '0108'"))

@@ -10,7 +10,7 @@ from mcmu_tf.errors import InputError, quoted
 from mcmu_tf.io.names import GRAND_TOTAL, look_up
 from mcmu_tf.io.schema import as_flag
 from mcmu_tf.io.tables.reading import header_key
-from mcmu_tf.io.totals.grid import Grid, TotalsRequest, as_totals
+from mcmu_tf.io.totals.grid import Grid, TotalsRequest, as_totals, no_such_class
 from mcmu_tf.io.totals.guess import guess_classes
 from mcmu_tf.io.totals.sums import Sums
 from mcmu_tf.supervision.totals import Totals, UnusableSetsError
@@ -52,10 +52,7 @@ def _find(classes: Sequence[str], grid: Grid) -> list[str]:
     found = {t: keys.index(header_key(t)) for t in texts if keys.count(header_key(t)) == 1}
     found |= look_up(texts, grid.names)
     if unknown := [text for text in texts if text not in found]:
-        raise InputError(
-            f"{grid.source} has no class {quoted(unknown)}. "
-            f"Choose `classes` among {quoted(grid.names, most=40)}."
-        )
+        raise no_such_class(grid.source, unknown, grid.names)
     return [grid.names[index] for index in dict.fromkeys(found.values())]
 
 

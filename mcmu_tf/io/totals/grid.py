@@ -1,7 +1,7 @@
 """A published table's numbers by set, and how those of the chosen classes become totals."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -83,6 +83,12 @@ class Grid:
         """The names that are zero or blank in all these sets."""
         is_filled = np.nan_to_num(self.values[sets]).any(axis=0) | self.variances[sets].any(axis=0)
         return [name for name, filled in zip(self.names, is_filled, strict=True) if not filled]
+
+
+def no_such_class(source: str, unknown: Iterable[str], names: Iterable[str]) -> InputError:
+    return InputError(
+        f"{source} has no class {quoted(unknown)}. Choose `classes` among {quoted(names, most=40)}."
+    )
 
 
 def as_totals(

@@ -11,7 +11,7 @@ from mcmu_tf import limits
 from mcmu_tf.errors import InputError, quoted
 from mcmu_tf.io.names import TOTAL, among, fold
 from mcmu_tf.io.schema import as_flag
-from mcmu_tf.io.totals.grid import Grid
+from mcmu_tf.io.totals.grid import Grid, no_such_class
 from mcmu_tf.io.totals.headers import CONTEST_NAME, PERCENT_NAME
 from mcmu_tf.io.totals.layout import Layout
 from mcmu_tf.io.totals.value_column import find_value_column
@@ -57,6 +57,8 @@ def _choose_rows(layout: Layout, labels: pl.Series) -> tuple[np.ndarray, np.ndar
         is_chosen = is_used & among(labels, chosen).to_numpy()
         recurring = labels.filter(pairs.is_duplicated() & pairs.is_not_null()).unique().to_list()
         is_used = is_chosen | (is_used & ~among(labels, recurring).to_numpy())
+        if not is_used.any():
+            raise no_such_class(layout.table.source, chosen, labels.drop_nulls().unique().sort())
     layout.refuse_repeats(pairs, is_chosen, "set and class")
     return is_chosen, is_used
 
