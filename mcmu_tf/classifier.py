@@ -20,7 +20,7 @@ from mcmu_tf.diagnostics.verdict import Diagnosis
 from mcmu_tf.errors import InputError
 from mcmu_tf.export import archive, saved_model, versions
 from mcmu_tf.io.schema import Schema
-from mcmu_tf.io.totals.forms import describe_unmatched, match_sets
+from mcmu_tf.io.totals.forms import match_sets, matched_rows
 from mcmu_tf.options import EstimateOptions, Options, values_of
 from mcmu_tf.report.page import render
 from mcmu_tf.selection.scores import Scorer
@@ -269,9 +269,8 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
         """
         check_is_fitted(self)
         x, paired = without_dataset(x, set_ids)
-        set_ids = (
-            set_ids if priors is None else paired
-        )  # a dataset's sets count only when asked for
+        if priors is not None:  # a dataset's own sets count only when priors ask for them
+            set_ids = paired
         chunks = self._fitted.probabilities(
             x, class_prior, set_ids, priors, sample_weight, self._schema
         )
@@ -329,15 +328,10 @@ class MCMUClassifier(ClassifierMixin, BaseEstimator):
             x, set_ids, sample_weight, self.encoding
         )
         ids = match_sets(sets, self.priors_.set_names, source, self._schema)
-        if not (is_kept := ids >= 0).all():
-            note = describe_unmatched(sets, ids, source)
-            if not is_kept.any():
-                raise InputError(f"{note}. Give rows from the sets of the priors.")
-            warnings.warn(f"{note}, and are left out.", stacklevel=2)
-            logits, ids = logits[is_kept], ids[is_kept]
-            weights = None if weights is None else weights[is_kept]
+        is_kept = matched_rows(sets, ids, weights, source)
+        weights = None if weights is None else weights[is_kept]
         scorer = Scorer(self.priors_, self.metrics_["score"] == "proportions", weights)
-        return scorer.gains(logits, ids).mean
+        return scorer.gains(logits[is_kept], ids[is_kept]).mean
 
     def report(self) -> str:
         """The report on the last `fit`, as one self-contained HTML page."""

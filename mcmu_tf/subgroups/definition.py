@@ -15,6 +15,7 @@ from mcmu_tf.io.tables.cells import as_text
 from mcmu_tf.io.tables.columns import describe_column, parse_columns
 from mcmu_tf.io.tables.reading import Table
 from mcmu_tf.subgroups.cells import sketch
+from mcmu_tf.supervision.weights import ids_within_sets
 
 _MOST_VALUES_UNBANDED = 12
 _MOST_LEVEL_DIRECTIONS = 64
@@ -133,7 +134,7 @@ def _combinations(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray
     """The first row of each combination of values, in their order, and each row's combination."""
     ids = np.zeros(len(columns[0]), np.int64)
     for values in columns:
-        keys = ids * (int(values.max()) + 1) + values
+        keys = ids_within_sets(ids, values)
         _, first, ids = np.unique(keys, return_index=True, return_inverse=True)
     return first, ids
 

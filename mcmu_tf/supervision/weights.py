@@ -10,14 +10,17 @@ import numpy as np
 _MOST_REPEATS = 0.01  # of rows that equal another in their set, for weights to be counts
 
 
-def are_counts(weights: np.ndarray, patterns: np.ndarray, set_ids: np.ndarray) -> bool:
-    """Whether the rows are a tabulation: a few kinds of row, each at most once in a set.
+def are_counts(weights: np.ndarray, kind: str, equals: np.ndarray, set_ids: np.ndarray) -> bool:
+    """Whether the weights count people. `kind` is the option `weight_kind`.
 
-    `patterns` has an id for each row, which equal rows share.
+    With "auto", they do in a tabulation: a few kinds of row, each at most once in a set.
+    `equals` has an id for each row, which equal rows share.
     """
-    if (weights % 1).any() or 2 * len(np.unique(patterns)) > len(patterns):
+    if kind != "auto":
+        return kind == "counts"
+    if (weights % 1).any() or 2 * len(np.unique(equals)) > len(equals):
         return False
-    return len(np.unique(ids_within_sets(patterns, set_ids))) >= (1 - _MOST_REPEATS) * len(patterns)
+    return len(np.unique(ids_within_sets(equals, set_ids))) >= (1 - _MOST_REPEATS) * len(equals)
 
 
 def times_counted(

@@ -156,9 +156,7 @@ def _with_evidence(
 ) -> Supervision:
     """Adds how often each row's class is counted, which only the encoded rows can tell."""
     weights, set_ids = supervision.weights, supervision.set_ids
-    if weights is not None and weight_kind == "auto":
-        weight_kind = "counts" if are_counts(weights, find_equals(x), set_ids) else "survey"
-    if weights is not None and weight_kind == "counts":
+    if weights is not None and are_counts(weights, weight_kind, find_equals(x), set_ids):
         return supervision
     repeats = times_counted(weights, originals, set_ids)
     is_needless = weights is None and repeats.max() == 1

@@ -5,10 +5,9 @@ import polars as pl
 
 from mcmu_tf.estimation.fitted import FittedModel
 from mcmu_tf.options import EstimateOptions
-from mcmu_tf.subgroups.cells import PredictedRows
 from mcmu_tf.subgroups.definition import Levels, Subgroups
 from mcmu_tf.subgroups.table import estimate_table
-from mcmu_tf.workflow.estimate import trained_totals
+from mcmu_tf.workflow.predicted import predicted_rows, trained_totals
 from mcmu_tf.workflow.prepare import Prepared
 
 _MOST_COLUMNS = 3
@@ -26,17 +25,8 @@ def estimates_for_report(
         return []
     weights = np.ones(len(sampled)) if stated.weights is None else stated.weights[sampled]
     repeats = np.ones(len(sampled)) if stated.repeats is None else stated.repeats[sampled]
-    rows = PredictedRows(
-        prepared.problem.x[sampled],
-        fitted.features,
-        logits[sampled],
-        stated.set_ids[sampled],
-        fitted.set_offsets,
-        weights,
-        repeats,
-        fitted.columns,
-        fitted.metrics["method"] == "counts",
-    )
+    x, set_ids = prepared.problem.x[sampled], stated.set_ids[sampled]
+    rows = predicted_rows(fitted, x, logits[sampled], set_ids, weights, repeats)
     # The sample of a long table stands for all of it.
     totals = trained_totals(fitted)
     if len(sampled) < len(logits):

@@ -1,5 +1,6 @@
 """Subgroups' shares: that they add up, keep to their bounds, and are as sure as they say."""
 
+import copy
 import dataclasses
 from pathlib import Path
 
@@ -121,6 +122,20 @@ def test_part_of_a_set_keeps_its_share_and_its_bounds(model, priors):
     whole, part = (model.estimate(r, by="party", priors=priors)[-3:] for r in (ROWS, ROWS[2::3]))
     for name in ("share", "least", "most"):
         np.testing.assert_allclose(part[name], whole[name], atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::mcmu_tf.UnusualInputWarning")
+def test_skipped_rows_change_nothing(model):
+    skipping = copy.copy(model).set_params(skip_unmatched=True)
+    rows = pd.concat([ROWS, ROWS[:9].assign(station=ROWS.station[:9] + 100)])
+    with pytest.warns(UserWarning, match="9 of the 129 rows.*are left out"):
+        table = skipping.estimate(rows, by="party")
+    pd.testing.assert_frame_equal(table, model.estimate(ROWS, by="party"), atol=1e-5)
+    with pytest.warns(UserWarning, match="9 of the 129 rows.*are left out"):
+        score = skipping.score(rows, "station", "votes")
+    assert score == pytest.approx(model.score(ROWS, "station", "votes"), rel=1e-4)
+    with pytest.raises(InputError, match="Give rows from the sets of the priors"):
+        skipping.score(rows, "station", 1.0 * (rows.station >= 100))
 
 
 def test_other_rows_need_their_own_totals_and_add_up_to_them(model):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -49,6 +50,18 @@ def match_totals(priors: Any, sets: pl.Series, request: TotalsRequest) -> tuple[
 def match_sets(sets: pl.Series, names: Sequence[str], source: str, schema: Schema) -> np.ndarray:
     """Each row's index in `names`; with `skip_unmatched`, −1 if its set is not there."""
     return match_names(sets, names, noun="set", source=source, allow_unknown=schema.skip_unmatched)
+
+
+def matched_rows(
+    sets: pl.Series, set_ids: np.ndarray, weights: np.ndarray | None, source: str
+) -> np.ndarray:
+    """Which rows have a set. Warns that the others are left out, unless no weight would remain."""
+    if not (is_kept := set_ids >= 0).all():
+        note = describe_unmatched(sets, set_ids, source)
+        if not (is_kept if weights is None else weights[is_kept]).any():
+            raise InputError(f"{note}. Give rows from the sets of the priors.")
+        warnings.warn(f"{note}, and are left out.", stacklevel=3)
+    return is_kept
 
 
 def describe_unmatched(sets: pl.Series, set_ids: np.ndarray, source: str) -> str:
