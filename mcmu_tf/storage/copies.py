@@ -11,13 +11,16 @@ _WIDE = 64  # values in a row; with more, equal rows are never chance
 _SAMPLE_ROWS = 250_000
 
 
-def find_copies(x: CompactExamples, entries: np.ndarray | None = None) -> np.ndarray:
+def find_copies(
+    x: CompactExamples, entries: np.ndarray | None = None, equals: np.ndarray | None = None
+) -> np.ndarray:
     """For each row, the index of the first row that it is a copy of, or else its own.
 
     Equal rows are not copies when their values are so common that different people, say,
     would be expected to share them. If `entries` are given, only those are judged for that.
+    `equals` is the result of `find_equals`, if that is at hand.
     """
-    originals = find_equals(x)
+    originals = find_equals(x) if equals is None else equals.copy()
     repeats = np.flatnonzero(originals != np.arange(len(x)))
     if entries is not None and len(repeats):
         x = collect((piece[:, entries] for piece in pieces(x)), len(x))

@@ -7,7 +7,6 @@ import numpy as np
 
 from mcmu_tf.encoders.base import Encoding
 from mcmu_tf.storage.compact import CompactExamples
-from mcmu_tf.storage.copies import find_equals
 from mcmu_tf.storage.digest import digest_of
 from mcmu_tf.supervision.priors import Priors
 from mcmu_tf.supervision.supervision import Supervision
@@ -22,6 +21,7 @@ class Problem:
     supervision: Supervision
     encoding: Encoding
     originals: np.ndarray  # for each row, the first row that it is a copy of, or else itself
+    equals: np.ndarray  # the first row with the same values, be it a copy or another person
 
     @property
     def priors(self) -> Priors:
@@ -30,11 +30,6 @@ class Problem:
     @property
     def set_ids(self) -> np.ndarray:
         return self.supervision.set_ids
-
-    @cached_property
-    def equals(self) -> np.ndarray:
-        """For each row, the first row with the same values, be it a copy or another person."""
-        return find_equals(self.x)
 
     @property
     def num_kinds(self) -> int:

@@ -23,7 +23,6 @@ from mcmu_tf.losses.registry import loss_class
 from mcmu_tf.networks.registry import named_network
 from mcmu_tf.options import InputOptions, Options
 from mcmu_tf.startup import start_tensorflow_quietly
-from mcmu_tf.storage.compact import CompactExamples
 from mcmu_tf.storage.copies import find_copies, find_equals
 from mcmu_tf.supervision.contrasts import SetContrasts
 from mcmu_tf.supervision.description import describe, describe_classes
@@ -109,13 +108,15 @@ def read_problem(data: UserData, options: Options) -> tuple[Problem, Supervision
         is_moved_on_request=options.augment not in ("auto", "none"),
     )
     encoding, compact = learn_encoding(examples, request)
-    originals = find_copies(compact, encoding.identifying)
-    stated = _with_evidence(stated, compact, originals, options.weight_kind)
-    problem = Problem(compact, stated, encoding, originals)
+    equals = find_equals(compact)
+    originals = find_copies(compact, encoding.identifying, equals)
+    stated = _with_evidence(stated, equals, originals, options.weight_kind)
+    problem = Problem(compact, stated, encoding, originals, equals)
     can_use_facts = options.method in ("auto", "counts") and request.standardise
     if can_use_facts and (facts := useful_facts(examples, problem)):
         encoding, compact = learn_encoding(examples, dataclasses.replace(request, facts=facts))
-        problem = Problem(compact, stated, encoding, originals)
+        # The new columns tell apart rows that were equal.
+        problem = Problem(compact, stated, encoding, originals, find_equals(compact))
     labelled = read_labelled(problem, data.labelled_data, not_keys, options.encoding)
     stated = dataclasses.replace(stated, labelled=as_evidence(labelled, stated.has_counts))
     given = GivenRows.of(data, examples, sets, stated)
@@ -152,11 +153,11 @@ def _true_labels(data: UserData, examples: Examples, stated: Supervision) -> np.
 
 
 def _with_evidence(
-    supervision: Supervision, x: CompactExamples, originals: np.ndarray, weight_kind: str
+    supervision: Supervision, equals: np.ndarray, originals: np.ndarray, weight_kind: str
 ) -> Supervision:
     """Adds how often each row's class is counted, which only the encoded rows can tell."""
     weights, set_ids = supervision.weights, supervision.set_ids
-    if weights is not None and are_counts(weights, weight_kind, find_equals(x), set_ids):
+    if weights is not None and are_counts(weights, weight_kind, equals, set_ids):
         return supervision
     repeats = times_counted(weights, originals, set_ids)
     is_needless = weights is None and repeats.max() == 1
