@@ -129,8 +129,6 @@ def read_problem(data: UserData, options: Options) -> tuple[Problem, Supervision
 def _read_totals(
     data: UserData, options: Options, examples: Examples, sets: pl.Series, request: TotalsRequest
 ) -> Supervision:
-    if not isinstance(data.margins, list | tuple):
-        raise InputError("Give `margins` as a list of tables, even if there is only one.")
     if data.margins and not (
         options.method == "auto" or loss_class(options.method).is_likelihood_of_totals
     ):

@@ -14,6 +14,7 @@ from mcmu_tf.io.names import KEY_SEPARATOR
 from mcmu_tf.io.tables.cells import to_numbers
 from mcmu_tf.io.tables.reading import is_plain
 from mcmu_tf.io.tables.sampled import SampledTable
+from mcmu_tf.io.totals.table import PriorsSource
 
 HOLDS_WEIGHTS = "holds the weights"
 
@@ -22,7 +23,7 @@ _COMPARED_ROWS = 1000
 
 @dataclasses.dataclass(frozen=True)
 class UserData:
-    """As they were given."""
+    """As they were given. Only their form is checked here."""
 
     x: Any
     set_ids: Any = None
@@ -35,15 +36,24 @@ class UserData:
     test_data: tuple[Any, Any] | None = None
     sets_are_drawn: bool = False
 
-    @property
-    def labelled_pairs(self) -> list[tuple[Any, Any]]:
-        given = (self.labelled_data, self.validation_data, self.test_data)
-        pairs = [pair for pair in given if pair is not None]
-        if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+    def __post_init__(self) -> None:
+        if not all(isinstance(p, tuple | list) and len(p) == 2 for p in self.labelled_pairs):
             raise InputError(
                 "Give `labelled_data`, `validation_data` and `test_data` as pairs: (x, labels)."
             )
-        return pairs
+        if not isinstance(self.margins, list | tuple):
+            raise InputError("Give `margins` as a list of tables, even if there is only one.")
+        for margin in self.margins:
+            is_pair = isinstance(margin, tuple) and len(margin) == 2
+            if not (is_pair or isinstance(margin, PriorsSource)):
+                raise InputError(
+                    "Give each margin as a table, or as a pair: (each row's group, totals)."
+                )
+
+    @property
+    def labelled_pairs(self) -> list[tuple[Any, Any]]:
+        given = (self.labelled_data, self.validation_data, self.test_data)
+        return [pair for pair in given if pair is not None]
 
     @property
     def weight_names(self) -> list[str]:

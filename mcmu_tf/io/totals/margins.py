@@ -54,8 +54,6 @@ def _keyed(
     margin: Any, examples: Examples, not_keys: list[str], source: str, encoding: str
 ) -> tuple[pl.Series, Table]:
     """Each row's group, and the table."""
-    if not isinstance(margin, PriorsSource):
-        raise InputError("Give each margin as a table, or as a pair: (each row's group, totals).")
     if isinstance(margin, pd.DataFrame) and any(margin.index.names):
         margin = margin.rename(columns=str).reset_index()
     table = load_priors_table(margin, encoding)
