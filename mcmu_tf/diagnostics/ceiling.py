@@ -75,9 +75,7 @@ class Ceiling:
             np.log(each[np.arange(len(test)), truth] / rho[truth]) for each in (free, by_class)
         )
         class_gain = min(class_gains.mean(), limit)
-        is_exceeded = _is_clearly_positive(gains - class_gains) or _is_clearly_positive(
-            gains - limit
-        )
+        is_exceeded = any(_is_clearly_positive(gains - most) for most in (class_gains, limit))
         has_gain = _is_clearly_positive(gains)
         return cls(float(limit), float(gains.mean()), float(class_gain), is_exceeded, has_gain)
 

@@ -31,7 +31,7 @@ class Shift:
         ratio: the leftover beyond noise, over what the class mix explains; free of set size.
         features: (name, overdispersion) of the features that shift, worst first.
         has_signal: whether any feature follows the priors.
-        ceiling: the second test, if the sets were large enough for it. The rest is of the means.
+        ceiling: the second test, if the sets were large enough for it. All else is of the first.
     """
 
     is_testable: bool = False

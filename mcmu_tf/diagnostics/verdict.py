@@ -33,23 +33,12 @@ class Diagnosis:
         """`is_drawn` says that a class is known to look the same in every set."""
         priors, shift = sample.priors, Shift.measure(sample, rng, is_drawn=is_drawn)
         conditioning = Conditioning.measure(sample.all_groups)
-        findings = [
-            _describe_priors(priors, conditioning),
-            _describe_pairs(conditioning),
-            *(
-                [_describe_ceiling(shift.ceiling, shift.matters_by_ceiling)]
-                if shift.ceiling
-                else []
-            ),
-            _describe_shift(priors, shift),
-        ]
-        return cls(
-            *_judge(conditioning, shift, is_drawn),
-            findings,
-            conditioning,
-            shift,
-            sample.has_further_signal,
-        )
+        findings = [_describe_priors(priors, conditioning), _describe_pairs(conditioning)]
+        if shift.ceiling:
+            findings.append(_describe_ceiling(shift.ceiling, shift.matters_by_ceiling))
+        findings.append(_describe_shift(priors, shift))
+        level, headline = _judge(conditioning, shift, is_drawn)
+        return cls(level, headline, findings, conditioning, shift, sample.has_further_signal)
 
     def __str__(self) -> str:
         lines = [

@@ -74,6 +74,7 @@ class Facts:
         top = scipy.special.softmax(logits, axis=1).max(axis=1)
         priors, held_out_sets = stated.priors, stated.set_ids[search.held_out_rows]
         weights = search.scorer.weights if len(chosen.logits) else None
+        density, _ = np.histogram(top, _CONFIDENCE_BINS, (0, 1), density=True, weights=weights)
         trials = sorted(search.trials, key=lambda trial: trial not in chosen.trials)
         level, headline = _verdict(diagnosis, search)
         return cls(
@@ -88,8 +89,7 @@ class Facts:
             held_out=search.held_out,
             predicted=mean_predictions(chosen.logits, held_out_sets, priors.num_sets, weights)[0],
             held_out_sizes=stated.sizes(stated.sets, search.held_out_rows),
-            confidence=np.histogram(top, _CONFIDENCE_BINS, (0, 1), density=True, weights=weights)[0]
-            / _CONFIDENCE_BINS,
+            confidence=density / _CONFIDENCE_BINS,
             importance=_importance(problem, predict, sample, rng),
             evaluation=evaluation,
         )
@@ -110,27 +110,24 @@ def _verdict(diagnosis: Diagnosis, search: Search) -> tuple[str, str]:
             "the overall class proportions."
         )
     if not search.is_validated:
-        cause = "there are too few sets to hold any out" if gains else "nothing was held out"
-        is_doubtful = diagnosis.level == "poor" or diagnosis.shift.matters
-        if is_doubtful and not search.is_confirmed_by_labels:
-            doubt = (
-                "The sets differ by more than their class mix, so it may have learned the sets."
-                if diagnosis.shift.matters
-                else diagnosis.headline
-            )
-            return "poor", f"Do not rely on this model. Not validated, because {cause}. {doubt}"
-        if search.is_confirmed_by_labels:
-            return (
-                "caution",
-                f"{diagnosis.headline} The model beats a blind guess on labelled rows.",
-            )
-        return "caution", f"Not validated, because {cause}. {diagnosis.headline}"
+        return _unvalidated_verdict(diagnosis, search)
     if diagnosis.level == "poor":
-        return (
-            "caution",
-            f"{diagnosis.headline} Yet the model beats a blind guess on {unseen}.",
-        )
+        return "caution", f"{diagnosis.headline} Yet the model beats a blind guess on {unseen}."
     return diagnosis.level, f"{diagnosis.headline} The model beats a blind guess on {unseen}."
+
+
+def _unvalidated_verdict(diagnosis: Diagnosis, search: Search) -> tuple[str, str]:
+    if search.is_confirmed_by_labels:
+        return "caution", f"{diagnosis.headline} The model beats a blind guess on labelled rows."
+    gains = search.chosen.gains
+    cause = "there are too few sets to hold any out" if gains else "nothing was held out"
+    if diagnosis.shift.matters:
+        doubt = "The sets differ by more than their class mix, so it may have learned the sets."
+    elif diagnosis.level == "poor":
+        doubt = diagnosis.headline
+    else:
+        return "caution", f"Not validated, because {cause}. {diagnosis.headline}"
+    return "poor", f"Do not rely on this model. Not validated, because {cause}. {doubt}"
 
 
 def _importance(

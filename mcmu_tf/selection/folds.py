@@ -41,6 +41,7 @@ def make_folds(problem: Problem, count: int, *, by_set: bool, seed: int) -> list
     unguarded = [Fold(rows, rows[:0])]
     if count == 0:
         return unguarded
+    # A unit is held out whole: a set, or else a row with its copies.
     _, units = np.unique(problem.set_ids if by_set else problem.originals, return_inverse=True)
     num_units = int(units.max()) + 1
     if count > 1:
@@ -52,9 +53,9 @@ def make_folds(problem: Problem, count: int, *, by_set: bool, seed: int) -> list
     parts = min(parts, num_units)
     part_of_row = np.random.default_rng(seed).permutation(num_units)[units] % parts
     weights, folds = problem.supervision.weights, []
-    counts_at_all = True if weights is None else weights > 0
+    has_weight = True if weights is None else weights > 0
     for part in range(min(count, parts)):
-        held_out = rows[(part_of_row == part) & counts_at_all]
+        held_out = rows[(part_of_row == part) & has_weight]
         # A copy of a held-out row may sit in another set.
         train = rows[~np.isin(problem.originals, problem.originals[held_out])]
         folds.append(Fold(train, held_out, by_set))

@@ -102,17 +102,19 @@ class Totals:
             noise: the standard deviation of noise that was added to every count.
         """
         sums, k = values.sum(axis=1), len(classes)
-        stated, variances = np.broadcast_to(stated, len(sets)), variances + 0 * np.isnan(values)
+        stated = np.broadcast_to(stated, len(sets))
+        variances = variances + np.zeros_like(values)
         is_valid = np.isfinite(sums) & ((values >= 0).all(axis=1) | (noise > 0))
         is_filled, is_exact = is_valid & (sums > 0), ~variances.any(axis=1)
-        whole = None
+        whole: int | None = None  # what shares sum to; None for counts
         if noise:
             _refuse_shares(sums[is_filled], source)
-        elif is_exact[is_filled].any():
-            exact = is_filled & is_exact
+        elif (exact := is_filled & is_exact).any():
             whole = _whole(values[exact], stated[exact], is_percent, may_be_part)
-        else:
-            whole = 1 if (sums[is_filled] < 2).all() else 100 if is_percent else None
+        elif (sums[is_filled] < 2).all():
+            whole = 1
+        elif is_percent:
+            whole = 100
         base = 0 if whole or noise else rounding_base(values[is_filled & is_exact])
         variances = variances + noise**2 + base**2 / 12
         slack = 4 * np.sqrt(variances.sum(axis=1) + base**2 / 12)  # a total is rounded too
@@ -128,6 +130,7 @@ class Totals:
             is_off = np.isfinite(stated) & ~meets_total & ~adds_up(sums, 100, k)
             is_summed = (slack == 0) | np.isnan(stated) & np.isfinite(slack)
             members = np.where(is_summed, np.maximum(sums, 0), stated)
+        is_zero = (sums == 0) & (slack == 0)
         faults = {
             "hold NaN. Give a number for each class": np.isnan(values).any(axis=1),
             "hold a negative or infinite value. Correct it, or if the counts have privacy noise, "
@@ -135,8 +138,7 @@ class Totals:
             "have a blank cell. Fill it in, with 0 if the set has none of that class": (
                 has_blank & ~is_complete
             ),
-            "are all zero. Correct them, or remove the rows of that set": (sums == 0)
-            & (slack == 0),
+            "are all zero. Correct them, or remove the rows of that set": is_zero,
             f"do not sum to {whole or 'the stated total'} over the classes {quoted(classes)}. Add "
             "any missing class and remove other columns; for counts, give a Total column": is_off,
         }

@@ -31,7 +31,8 @@ def fit(prepared: Prepared, options: Options, context: TrialContext) -> tuple[Fi
     except DivergedError:
         discard(context.checkpoints.used)  # going on would only diverge again
         raise
-    (fitted, logits), evaluation = _finish(prepared, found, options.count_noise), None
+    fitted, logits = _finish(prepared, found, options.count_noise)
+    evaluation = None
     if test:
         evaluation = Evaluation.of(fitted.predictor(test.x), test.labels, test.weights)
         fitted.metrics.update(evaluation.to_metrics(fitted.priors.class_names))

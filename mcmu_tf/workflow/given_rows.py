@@ -31,9 +31,8 @@ class GivenRows(NamedTuple):
     @classmethod
     def of(cls, data: UserData, examples: Examples, sets: pl.Series, stated: Supervision) -> Self:
         names, spellings = stated.totals.set_names, as_text(sets.unique()).drop_nulls()
-        columns = (
-            sets.name.split(KEY_SEPARATOR) if isinstance(data.set_ids, str | list | tuple) else []
-        )
+        is_by_name = isinstance(data.set_ids, str | list | tuple)
+        columns = sets.name.split(KEY_SEPARATOR) if is_by_name else []
         naming = SetNaming(
             columns if all(has_column(examples, column) for column in columns) else [],
             data.sample_weight if isinstance(data.sample_weight, str) else None,
@@ -45,10 +44,7 @@ class GivenRows(NamedTuple):
             return cls(naming)
         frame = examples.sample.frame
         step = frame.height * frame.width // _MOST_CELLS + 1
-        frame = (
-            pl.DataFrame([cells[np.arange(0, len(cells), step)] for cells in frame])
-            if step > 1
-            else frame
-        )
+        if step > 1:
+            frame = pl.DataFrame([cells[np.arange(0, len(cells), step)] for cells in frame])
         sample = dataclasses.replace(examples.sample, frame=frame)
         return cls(naming, sample, examples.sampled_rows[::step])

@@ -93,7 +93,7 @@ def read_supervision(
         if not is_kept.any():
             raise InputError(f"{note} Leave out `skip_unmatched` to see why.")
     supervision = Supervision.of(totals, set_ids, weights)
-    try:
+    try:  # to make the priors is to check them
         _ = supervision.all_groups() if is_all else supervision.priors
     except InputError as error:
         source = priors if isinstance(priors, str | os.PathLike) else "the priors"

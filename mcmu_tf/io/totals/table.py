@@ -92,9 +92,10 @@ def _find_key(table: Table, wanted: list[str], name: str) -> list[str]:
     parts = name.split(KEY_SEPARATOR)
     if len(parts) == 1 or table.matches(name):
         return [_find_set_column(table, wanted, name)]
-    for header in table.frame.columns if not all(map(table.matches, parts)) else ():
-        if table.text(header).str.contains(KEY_SEPARATOR, literal=True).any():
-            return [header]
+    if not all(map(table.matches, parts)):  # one column may hold the joined key
+        for header in table.frame.columns:
+            if table.text(header).str.contains(KEY_SEPARATOR, literal=True).any():
+                return [header]
     values = zip(*(text.split(KEY_SEPARATOR) for text in wanted), strict=False)
     return [
         _find_set_column(table, sorted(set(texts)), part)

@@ -47,7 +47,6 @@ def _doubt(layout: Layout, header: str) -> str:
         return "could be a class or a code for the set"
     if cells.is_plain.any():
         is_unread = np.isinf(cells.values) & ~cells.is_plain
-        return (
-            "may be names, holding mostly words" if is_unread[layout.sizes > 0].mean() > 0.5 else ""
-        )
+        is_mostly_words = is_unread[layout.sizes > 0].mean() > 0.5
+        return "may be names, holding mostly words" if is_mostly_words else ""
     return "" if texts.str.contains(rf"{HIDDEN}|{ANNOTATED}|\d [a-z]|[%†‡]").any() else ONLY_RANGES
