@@ -147,10 +147,12 @@ def is_plain(cells: pl.Series) -> bool:
 
 
 def read_table(
-    path: str | os.PathLike[str], encoding: str = Schema.encoding, *, allow_total: bool = False
+    path: str | os.PathLike[str], encoding: str = Schema.encoding, *, is_totals: bool = False
 ) -> Table:
-    """Reads a whole file. The cells of a text file stay text."""
-    chunks = list(_read(Path(path), encoding) if allow_total else read_chunks(path, encoding))
+    """Reads a whole file. The cells of a text file stay text. Totals may end in sums and notes."""
+    chunks = list(
+        _read(Path(path), encoding, allow_notes=True) if is_totals else read_chunks(path, encoding)
+    )
     return replace(chunks[0], frame=pl.concat(chunk.frame for chunk in chunks))
 
 
@@ -196,9 +198,11 @@ def as_table(frame: pd.DataFrame | pl.DataFrame, source: str = "the DataFrame") 
     return Table(frame, source, Sample(frame, ""), lambda row: f"row {row} (counting from 0)")
 
 
-def _read(path: Path, encoding: str, *, allow_empty: bool = False) -> Iterator[Table]:
+def _read(
+    path: Path, encoding: str, *, allow_empty: bool = False, allow_notes: bool = False
+) -> Iterator[Table]:
     with _explained(path, encoding):
-        sheet = _open(path, encoding)
+        sheet = _open(path, encoding, allow_notes)
         names = _names(sheet.header, sheet.source)
         frames = (_tidy(batch.get_columns(), names) for batch in sheet.batches)
         if path.suffix.lower() != ".parquet":
@@ -213,14 +217,14 @@ def _read(path: Path, encoding: str, *, allow_empty: bool = False) -> Iterator[T
             raise InputError(f"{sheet.source} has a header but no rows. Export it again.")
 
 
-def _open(path: Path, encoding: str) -> Sheet:
+def _open(path: Path, encoding: str, allow_notes: bool) -> Sheet:
     is_text = path.name.lower().removesuffix(GZIP).endswith(TEXT_SUFFIXES)
     if not (is_text or path.suffix.lower() in TABLE_SUFFIXES):
         raise InputError(f"Cannot read {path} as a table. Save it as {quoted(TABLE_SUFFIXES)}.")
     if not path.stat().st_size:
         raise InputError(f"{path} is empty. Export it again, with a header and rows.")
     if is_text:
-        return open_text(TextFile(path, encoding_of(path, encoding)))
+        return open_text(TextFile(path, encoding_of(path, encoding), allow_notes))
     return open_workbook(path) if path.suffix.lower() == ".xlsx" else _open_parquet(path)
 
 

@@ -7,9 +7,10 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice
+from functools import cache, partial
+from itertools import islice, takewhile
 from pathlib import Path
 
 import fastexcel
@@ -43,6 +44,7 @@ class Sheet:
 class TextFile:
     path: Path
     encoding: str
+    may_end_in_notes: bool = False
 
     def open(self) -> pa.NativeFile:
         is_packed = self.path.suffix.lower() == GZIP
@@ -159,8 +161,15 @@ def _records(
 def _text_batches(
     file: TextFile, separator: str, header_index: int, width: int
 ) -> Iterator[pl.DataFrame]:
-    def skip_if_empty(row: pyarrow.csv.InvalidRow) -> str:
-        return "error" if row.text.strip(f' \t"{separator}') else "skip"
+    closing_notes = cache(partial(_closing_notes, file, separator))
+
+    def skip_or_fail(row: pyarrow.csv.InvalidRow) -> str:
+        if not row.text.strip(f' \t"{separator}'):
+            return "skip"
+        with suppress(InputError, UnicodeError, csv.Error):  # pyarrow would only print them
+            if next(csv.reader([row.text], delimiter=separator)) in closing_notes():
+                return "skip"
+        return "error"
 
     names = [str(i) for i in range(width)]
     last_cell = None
@@ -176,7 +185,7 @@ def _text_batches(
                     encoding=file.encoding,
                 ),
                 pyarrow.csv.ParseOptions(
-                    delimiter=separator, newlines_in_values=True, invalid_row_handler=skip_if_empty
+                    delimiter=separator, newlines_in_values=True, invalid_row_handler=skip_or_fail
                 ),
                 pyarrow.csv.ConvertOptions(
                     column_types=dict.fromkeys(names, pa.string()),
@@ -194,9 +203,26 @@ def _text_batches(
         _check_records(file, separator, header_index, width)
 
 
+def _closing_notes(file: TextFile, separator: str) -> list[list[str]]:
+    """The last records that are one cell of words, such as `Source: Census Bureau`."""
+    if not file.may_end_in_notes:
+        return []
+    rows = [cells for *_, cells in _records(file, separator, strict=True)]
+    first_cells = {cells[0] for cells in rows if len(cells) > 1}
+
+    def is_note(cells: list[str]) -> bool:
+        if len(cells) > 1 or not any(map(str.isalpha, cells[0])):
+            return False
+        # A row that was cut off starts as others do. To skip it would make its count 0.
+        return not any(cell.startswith(cells[0]) for cell in first_cells)
+
+    return list(takewhile(is_note, reversed(rows)))
+
+
 def _check_records(file: TextFile, separator: str, header_index: int, width: int) -> None:
+    notes = _closing_notes(file, separator)
     for index, line, cells in _records(file, separator, strict=True):
-        if index > header_index and len(cells) != width:
+        if index > header_index and len(cells) != width and cells not in notes:
             raise InputError(
                 f"{file.path}, line {line}: expected {width} cells but found {len(cells)}, in "
                 f"{separator.join(cells)[:60]!r}. Remove notes and cut-off rows. Put a cell that "

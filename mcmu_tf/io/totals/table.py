@@ -3,7 +3,6 @@
 import dataclasses
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -14,10 +13,9 @@ from mcmu_tf import limits
 from mcmu_tf.errors import InputError, quoted
 from mcmu_tf.io.names import KEY_SEPARATOR, TOTAL, fold, in_order, join_key, look_up, zeros_hint
 from mcmu_tf.io.tables.cells import as_text, is_missing, to_numbers
-from mcmu_tf.io.tables.reading import Table, as_table
+from mcmu_tf.io.tables.reading import Table, as_table, read_table
 from mcmu_tf.io.totals.class_column import find_class_column
 from mcmu_tf.io.totals.classes import read_classes
-from mcmu_tf.io.totals.footer import read_above_footer
 from mcmu_tf.io.totals.grid import TotalsRequest
 from mcmu_tf.io.totals.headers import TOTAL_NAME
 from mcmu_tf.io.totals.layout import Layout, counts_up
@@ -69,7 +67,7 @@ def load_priors_table(priors: PriorsSource, encoding: str) -> Table:
     if isinstance(priors, Table):
         return priors
     if isinstance(priors, str | os.PathLike):
-        return read_above_footer(Path(priors), encoding)
+        return read_table(priors, encoding, is_totals=True)
     if isinstance(priors, Mapping) and all(isinstance(row, Mapping) for row in priors.values()):
         classes = list(dict.fromkeys(name for row in priors.values() for name in row))
         rows = [[row.get(name, 0) for name in classes] for row in priors.values()]
