@@ -16,7 +16,7 @@ _MOST_VARIANCE = 10.0  # of all the scaled features; with more, one epoch would 
 
 
 def relevance(batches: Iterable[ArrayLike], contrasts: np.ndarray) -> np.ndarray:
-    """A factor from 0 to 1 for each feature: the likely size of its signal.
+    """A factor from 0 to 1 for each feature: how far to trust its slope.
 
     `batches` has the rows' centred features, and `contrasts` their `SetContrasts.of_priors`.
     How common each strength of signal is comes from all the features together (empirical Bayes).
@@ -32,13 +32,15 @@ def relevance(batches: Iterable[ArrayLike], contrasts: np.ndarray) -> np.ndarray
     kinds = np.round(np.log2(variances)).clip(min=-4)
     for kind in np.unique(kinds):
         signals[kinds == kind] = _likely_signals(squares[kinds == kind, None], basis.shape[1])
-    return np.sqrt(signals / max(signals.max(), signals @ variances / _MOST_VARIANCE)).astype(
-        np.float32
-    )
+    unit = max(signals.max(), np.sqrt(signals**2 @ variances / _MOST_VARIANCE))
+    return (signals / unit).astype(np.float32)
 
 
 def _likely_signals(squares: np.ndarray, freedom: int) -> np.ndarray:
-    """From sums of squares that chance alone would put near `freedom`."""
+    """The likely share of signal in sums of squares that chance would put near `freedom`.
+
+    Training will find each slope's size. To count that here too would favour the lucky features.
+    """
     likelihoods = scipy.special.softmax(
         -(squares / (1 + _STRENGTHS) + freedom * np.log1p(_STRENGTHS)) / 2, axis=1
     )
@@ -46,5 +48,4 @@ def _likely_signals(squares: np.ndarray, freedom: int) -> np.ndarray:
     for _ in range(_ROUNDS):
         chances = likelihoods * (chances.sum(axis=0) + _PSEUDO_FEATURES)
         chances /= chances.sum(axis=1, keepdims=True)
-    kept = _STRENGTHS / (1 + _STRENGTHS)
-    return np.sum(chances * (kept**2 * squares + kept * freedom), axis=1)
+    return chances @ (_STRENGTHS / (1 + _STRENGTHS))

@@ -131,3 +131,11 @@ def test_screening_noise_earns_no_trust():
     classifier = MCMUClassifier(method="ccm", model="linear", folds=1, epochs=10, xla=False)
     with pytest.warns(UserWarning, match="Do not rely"):
         classifier.fit(rng.normal(size=(1200, 1500)), sets, [[1, 9], [9, 1], [2, 8], [7, 3]])
+
+
+def test_equally_weak_features_are_weighed_alike():
+    rng = np.random.default_rng(0)
+    contrast = rng.normal(size=(2000, 1))
+    features = rng.normal(size=(2000, 1000)) + 0.03 * contrast * rng.normal(size=1000)
+    low, high = np.quantile(relevance([features], contrast), [0.1, 0.9])
+    assert high < 1.5 * low  # their slopes, which are mostly luck, differ tenfold
