@@ -68,3 +68,16 @@ def test_format_3_remembers_its_columns_and_uncertain_totals():
     )
     for name in ("share", "least", "most", "size"):
         np.testing.assert_allclose(found[name], expected[name], atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:Do not rely")
+def test_a_wide_run_that_began_without_screening_goes_on(tmp_path, monkeypatch, capsys):
+    x, sets = np.random.default_rng(0).normal(size=(80, 1001)), np.arange(80) % 2
+    options = {"method": "ccm", "model": "linear", "folds": 0, "epochs": 1, "xla": False}
+    classifier = MCMUClassifier(**options, checkpoint_dir=tmp_path, verbose=True)
+    with monkeypatch.context() as as_in_release_0_4:
+        as_in_release_0_4.setattr("mcmu_tf.selection.defaults._is_wide", lambda layout: False)
+        before = classifier.fit(x, sets, [[1, 3], [3, 1]]).predict_proba(x)
+    after = classifier.fit(x, sets, [[1, 3], [3, 1]]).predict_proba(x)
+    assert "Resuming" in capsys.readouterr().out
+    np.testing.assert_array_equal(after, before)

@@ -8,11 +8,12 @@ import keras
 import numpy as np
 
 from mcmu_tf.estimation.solver import solve_bias
+from mcmu_tf.selection.checkpoint_names import CheckpointNames
 from mcmu_tf.selection.folds import Fold
 from mcmu_tf.selection.scores import Scorer
 from mcmu_tf.selection.stopping import KeptEpoch, Stopper, check_epochs
 from mcmu_tf.storage.compact import CompactExamples, pieces
-from mcmu_tf.storage.digest import digest_of
+from mcmu_tf.training.builder import NetworkBuilder
 from mcmu_tf.training.checkpoints import Checkpoints
 from mcmu_tf.training.cluster import Cluster
 from mcmu_tf.training.monitor import Monitor
@@ -76,7 +77,14 @@ def run_trial(
     context: TrialContext,
     seed: int,
 ) -> Trial:
-    training = _Training(problem, recipe, folds, scorer, context, seed)
+    replicas, test = context.cluster.replicas, (context.test_epochs, context.test_x)
+    names = CheckpointNames(problem, folds, seed, scorer.by_proportions, replicas, *test)
+    if recipe.screens_features:
+        # Release 0.4.0 did not screen features. A run that it began is finished as it was begun.
+        begun = dataclasses.replace(recipe, screens_features=False)
+        weights = NetworkBuilder(problem, begun).first_weights(folds[0].train, seed)
+        recipe = begun if any(map(context.checkpoints.load, names.of(begun, weights))) else recipe
+    training = _Training(problem, recipe, folds, scorer, context, seed, names)
     training.resume()
     with context.monitor.trial(recipe):
         return training.finish()
@@ -93,6 +101,7 @@ class _Training:
         scorer: Scorer,
         context: TrialContext,
         seed: int,
+        names: CheckpointNames,
     ) -> None:
         self.problem, self.recipe, self.folds = problem, recipe, folds
         self.scorer, self.context = scorer, context
@@ -101,13 +110,7 @@ class _Training:
         self.trainer = Trainer(problem, recipe, rows_per_epoch, seed, context.cluster)
         seeds = np.random.default_rng(seed).integers(2**31, size=len(folds)).tolist()
         self.runs = [self.trainer.start(f.train, s) for f, s in zip(folds, seeds, strict=True)]
-        self.name = self._checkpoint_name(seed, scorer.by_proportions, recipe.precision)
-        # A checkpoint in float32 holds the same variables as one in bfloat16. And with nothing
-        # held out the kind of score is never used, so a checkpoint of either kind will do.
-        is_scored = any(len(fold.held_out) for fold in folds)
-        kinds = [scorer.by_proportions] if is_scored else [False, True]
-        precisions = [recipe.precision, recipe.precision.replace("mixed_bfloat16", "float32")]
-        self.other_names = [self._checkpoint_name(seed, k, p) for k in kinds for p in precisions]
+        self.name, *self.other_names = names.of(recipe, self.trainer.weights(self.runs[-1]))
         self.stopper, self.epochs_to_check = Stopper(), check_epochs(recipe.epochs)
         self.checks: list[tuple[int, float, float | None]] = []  # epoch, loss, score
         self.test_predictions: list[EpochPredictions] = []
@@ -115,7 +118,7 @@ class _Training:
 
     def resume(self) -> None:
         self.context.cluster.check_same(self.name)
-        names = dict.fromkeys([self.name, *self.other_names])
+        names = [self.name, *self.other_names]
         state = next(filter(None, map(self.context.checkpoints.load, names)), None)
         if state is None:
             return
@@ -218,24 +221,3 @@ class _Training:
             "stack_seconds": self.trainer.stack_seconds,
             "runs": [] if self.is_over else [self.trainer.snapshot(run) for run in self.runs],
         }
-
-    def _checkpoint_name(self, seed: int, by_proportions: bool, precision: str) -> str:
-        """It holds a digest of all that the result depends on."""
-        context, weights = self.context, self.trainer.weights(self.runs[-1])
-        facts = {
-            "data": self.problem.digest,
-            "recipe": self.recipe.description() | {"precision": precision},
-            "seed": int(seed),
-            "shapes": [weight.shape for weight in weights],
-            "by_proportions": bool(by_proportions),
-            "replicas": context.cluster.replicas,
-            "watched_epochs": int(context.test_epochs),
-        }
-        if self.problem.encoding.variant:
-            facts["features"] = self.problem.encoding.variant
-        arrays: list[CompactExamples] = [fold.held_out for fold in self.folds]
-        if not self.recipe.network.is_built_in:  # it may come with weights
-            arrays += weights
-        if context.test_epochs and context.test_x is not None:
-            arrays.append(context.test_x)
-        return f".checkpoint-{self.recipe.name}-{digest_of(facts, arrays)}"
