@@ -122,3 +122,21 @@ def test_flag_files_nest_but_not_in_a_circle(tmp_path):
     inner.write_text(f"--flagfile={outer}")
     with pytest.raises(InputError, match="includes itself"):
         parse("", [f"--flagfile={outer}"], (main.Job, Options))
+
+
+@pytest.mark.filterwarnings("ignore:Do not rely")
+@pytest.mark.parametrize("method", ["projected_rcm", "counts"])
+def test_a_short_run_goes_without_xla_and_learns_the_same(monkeypatch, method):
+    compiled, build = [], Steps.__init__
+    monkeypatch.setattr(
+        Steps, "__init__", lambda *a, **k: compiled.append(k["jit_compile"]) or build(*a, **k)
+    )
+    sets = np.arange(200) % 4
+    x = np.random.default_rng(0).normal(size=(200, 3)) + (sets < 2)[:, None]
+    classifier = MCMUClassifier(method=method, model="small_mlp", epochs=3, folds=0, dropout=0)
+    found = []
+    for least in (device._STEPS_TO_REPAY_XLA, 0):
+        monkeypatch.setattr(device, "_STEPS_TO_REPAY_XLA", least)
+        found.append(classifier.fit(x, sets, [[9, 1], [8, 2], [1, 9], [3, 7]]).predict_proba(x))
+    assert compiled == [False, True]
+    np.testing.assert_allclose(*found, atol=0.02)

@@ -1,6 +1,7 @@
 """Trains one recipe on all folds side by side, and stops by their pooled held-out score."""
 
 import dataclasses
+import math
 import time
 from typing import Any
 
@@ -16,6 +17,7 @@ from mcmu_tf.storage.compact import CompactExamples, pieces
 from mcmu_tf.training.builder import NetworkBuilder
 from mcmu_tf.training.checkpoints import Checkpoints
 from mcmu_tf.training.cluster import Cluster
+from mcmu_tf.training.device import is_too_short_for_xla
 from mcmu_tf.training.monitor import Monitor
 from mcmu_tf.training.problem import Problem
 from mcmu_tf.training.recipe import Recipe
@@ -84,6 +86,10 @@ def run_trial(
         begun = dataclasses.replace(recipe, screens_features=False)
         weights = NetworkBuilder(problem, begun).first_weights(folds[0].train, seed)
         recipe = begun if any(map(context.checkpoints.load, names.of(begun, weights))) else recipe
+    steps = recipe.epochs * sum(math.ceil(len(fold.train) / recipe.batch_size) for fold in folds)
+    values = min(recipe.batch_size, len(problem.x)) * math.prod(problem.encoding.layout.shape)
+    if recipe.network.is_light and is_too_short_for_xla(steps, values):
+        recipe = dataclasses.replace(recipe, xla=False)
     training = _Training(problem, recipe, folds, scorer, context, seed, names)
     training.resume()
     with context.monitor.trial(recipe):

@@ -17,6 +17,8 @@ IDLE_GPU = (
     'Install the CUDA libraries with `pip install ".[gpu]"`, and check the driver.'
 )
 
+_STEPS_TO_REPAY_XLA = 3000  # of the smallest kind
+_VALUES_TO_DOUBLE_A_STEP = 50_000
 _NVIDIA_CARDS = Path("/proc/driver/nvidia/gpus")
 
 
@@ -32,6 +34,12 @@ def xla_wins(is_convolutional: bool) -> bool:
     """On a CPU, XLA speeds dense layers up, but its convolutions are far slower than oneDNN's."""
     # On a GPU, it has no deterministic gradient of pooling.
     return not is_convolutional or (has_gpu() and not is_op_determinism_enabled())
+
+
+def is_too_short_for_xla(steps: int, values_in_a_batch: int) -> bool:
+    """Whether a light network would be trained sooner without it. XLA also holds on to memory."""
+    work = steps * (1 + values_in_a_batch / _VALUES_TO_DOUBLE_A_STEP)
+    return work < _STEPS_TO_REPAY_XLA and not has_gpu()
 
 
 @contextlib.contextmanager
