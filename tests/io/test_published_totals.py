@@ -369,6 +369,7 @@ def test_a_refused_encoding_is_named_for_its_file(tmp_path, encoding, which):
     [
         ("priors.csv", "Source: Census Bureau\n"),
         ("priors.csv", '\n"Source: Census Bureau, 2020"\n* Provisional\n\n'),
+        ("priors.csv", "Figures are rounded\n"),
         ("priors.csv.gz", "Source: Census Bureau"),
     ],
 )

@@ -25,6 +25,8 @@ GZIP = ".gz"
 _TOP_ROWS = 200  # enough to tell the separator and the header
 _BLOCK_BYTES = 1 << 22
 _SEPARATORS = "\t;,|"  # a tie goes to the earlier: commas also stand inside numbers
+_NOTE_MARK = r"^[*†‡#(\[]|: "
+_WORDS_IN_A_NAME = 2  # so few may be the first cell of a row, whatever the other rows hold
 
 logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)  # it warns of empty columns
 
@@ -208,13 +210,18 @@ def _closing_notes(file: TextFile, separator: str) -> list[list[str]]:
     if not file.may_end_in_notes:
         return []
     rows = [cells for *_, cells in _records(file, separator, strict=True)]
-    first_cells = {cells[0] for cells in rows if len(cells) > 1}
+    first_cells = {cells[0].strip() for cells in rows if len(cells) > 1}
+    most_words = max([_WORDS_IN_A_NAME, *(len(cell.split()) for cell in first_cells)])
 
     def is_note(cells: list[str]) -> bool:
-        if len(cells) > 1 or not any(map(str.isalpha, cells[0])):
+        text = cells[0].strip()
+        if len(cells) > 1 or not any(map(str.isalpha, text)):
             return False
-        # A row that was cut off starts as others do. To skip it would make its count 0.
-        return not any(cell.startswith(cells[0]) for cell in first_cells)
+        # To skip a row that was cut off, or has another separator, would make its count 0.
+        start = re.split(f"[{_SEPARATORS}]", text)[0].strip()
+        if start in first_cells or any(cell.startswith(text) for cell in first_cells):
+            return False
+        return bool(re.search(_NOTE_MARK, text)) or len(text.split()) > most_words
 
     return list(takewhile(is_note, reversed(rows)))
 
