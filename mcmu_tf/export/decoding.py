@@ -5,6 +5,8 @@ import tensorflow as tf
 
 from mcmu_tf.encoders.image_layers import FitImages
 
+_FIRST_BYTES = (b"\xff\xd8\xff", b"\x89PN")  # of JPEG and of PNG
+_OTHER_FORMAT = "Only JPEG and PNG files are accepted in `images`. Convert other formats first."
 _EXIF_BYTES = 2**17  # in which to look
 # The EXIF entry for the orientation, up to its value, in the two byte orders.
 _ENTRIES = (b"\x01\x12\x00\x03\x00\x00\x00\x01\x00", b"\x12\x01\x03\x00\x01\x00\x00\x00")
@@ -14,8 +16,10 @@ def decode_images(files: tf.Tensor, fit: FitImages) -> tf.Tensor:
     """The contents of JPEG or PNG files, of any sizes → one batch of pixels."""
 
     def decode(file: tf.Tensor) -> tf.Tensor:
-        # This op reads PNG too, and is the only one that can round JPEG as Pillow does.
-        pixels = tf.io.decode_jpeg(file, dct_method="INTEGER_ACCURATE")
+        is_accepted = tf.reduce_any(tf.strings.substr(file, 0, 3) == tf.constant(_FIRST_BYTES))
+        with tf.control_dependencies([tf.Assert(is_accepted, [_OTHER_FORMAT])]):
+            # This op reads PNG too, and is the only one that can round JPEG as Pillow does.
+            pixels = tf.io.decode_jpeg(file, dct_method="INTEGER_ACCURATE")
         return fit.call(_upright(pixels, _orientation(file))[None])[0]
 
     return tf.map_fn(decode, files, fn_output_signature=tf.TensorSpec(fit.shape, tf.uint8))

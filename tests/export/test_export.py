@@ -144,6 +144,18 @@ def test_image_files_of_mixed_sizes_work_in_the_cpp_loader(photo_classifier, tmp
     )
 
 
+def test_a_server_names_the_formats_that_it_accepts(image_classifier, tmp_path):
+    saved = tf.saved_model.load(image_classifier.export(tmp_path / "model"))
+    serve, paths = saved.signatures["image_files"], [tmp_path / "a.png", tmp_path / "a.webp"]
+    for path in paths:
+        Image.new("RGB", (9, 9)).save(path)
+    png, webp = (path.read_bytes() for path in paths)
+    assert len(serve(images=tf.constant([png]))["class_id"]) == 1
+    for other in (webp, b"", b"a.jpg"):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="Only JPEG and PNG"):
+            serve(images=tf.constant([png, other]))
+
+
 def test_a_server_decodes_files_as_training_does(tmp_path):
     image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (9, 14, 4), np.uint8))
     for orientation in range(1, 9):
