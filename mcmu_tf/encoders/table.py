@@ -56,10 +56,7 @@ class TableEncoder(Encoder):
         layer, fields, bins = _learn_fields(columns, frame, embedder, examples, request)
         features = TableFeatures.learn(layer, fields)
         names = [column.name for column in columns]
-        profiled = [
-            f"{name!r} (by length)" if name in texts.columns else repr(name) for name in names
-        ] + [f"the script of {name!r}" for name in texts.columns]
-        profile = Profile.learn(profiled, _readings(layer, frame, fields))
+        profile = Profile.learn(_names_of_readings(columns), _readings(layer, frame, fields))
         x: CompactExamples = fields
         if len(fields) < len(examples):
             chunks = (layer.encode(parse_columns(chunk, columns)) for chunk in examples.chunks())
@@ -91,9 +88,9 @@ class TableEncoder(Encoder):
         fields = self.layer.encode(frame)
         if self.profile is None:
             return Encoded(fields, None)
-        return Encoded(
-            fields, self.profile.tally(_readings(self.layer, frame, fields), len(fields))
-        )
+        # The profile of an earlier model lacks the last kind of reading.
+        readings = _readings(self.layer, frame, fields)[:, : len(self.profile.names)]
+        return Encoded(fields, self.profile.tally(readings, len(fields)))
 
 
 def _learn_fields(
@@ -137,22 +134,34 @@ def _rarer_categories(layer: TableFields) -> list[Bins]:
     ]
 
 
+def _names_of_readings(columns: Sequence[Column]) -> list[str]:
+    texts = [column.name for column in columns if column.kind == "text"]
+    return [
+        *(f"{c.name!r} (by length)" if c.kind == "text" else repr(c.name) for c in columns),
+        *(f"the script of {name!r}" for name in texts),
+        *(f"the part of {name!r} that the model knows" for name in texts),
+    ]
+
+
 def _readings(layer: TableFields, frame: pl.DataFrame, fields: np.ndarray) -> np.ndarray:
     """For the profile: a number as it is, a date as its rank, and a category as its code.
 
     A text gives its length, and after all the columns, whether it is mostly not in Latin letters.
+    Last comes a reading that is empty if the text is not, but has no n-gram that the model knows.
     """
     rows = rows_to_read(*frame.shape)
     first_fields = layer.owners.searchsorted(np.arange(frame.width))
     readings = fields[rows][:, first_fields].astype(np.float64)
     readings[readings == MISSING] = np.inf
-    scripts = []
+    scripts, known_parts = [], []
     for index, cells in enumerate(frame if len(rows) == len(frame) else frame[rows]):
         if layer.columns[index].kind == "text":
             readings[:, index] = cells.str.len_chars().to_numpy()
             scripts.append(non_latin_share(cells).to_numpy().round())
+            has_vector = fields[np.ix_(rows, layer.owners == index)].any(axis=1)
+            known_parts.append(np.where(has_vector | (cells == "").to_numpy(), 0, np.nan))
         if cells.dtype == pl.String:
             readings[(cells == "").to_numpy(), index] = np.nan
         else:
             readings[:, index] = cells.to_numpy()
-    return np.column_stack([readings, *scripts])
+    return np.column_stack([readings, *scripts, *known_parts])

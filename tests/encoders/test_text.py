@@ -1,5 +1,7 @@
 """Text as a column or a list, by n-grams; and sparse matrices."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -13,6 +15,7 @@ from sklearn.pipeline import Pipeline
 from mcmu_tf import InputError, MCMUClassifier, UnusualInputWarning
 from mcmu_tf.encoders.base import ENCODER_LAYER
 from mcmu_tf.encoders.ngrams import NGrams
+from mcmu_tf.encoders.profile import Profile
 from mcmu_tf.io.tables.columns import choose_columns
 from mcmu_tf.io.tables.reading import as_table
 from mcmu_tf.networks.head import HEAD
@@ -77,6 +80,26 @@ def test_another_script_is_noticed(text_classifier):
     rows = topics()[0].assign(review="Всё очень плохо, и я хочу вернуть деньги")
     with pytest.warns(UnusualInputWarning, match="the script of 'review'"):
         text_classifier.predict(rows)
+
+
+def test_a_text_with_no_known_n_gram_is_noticed(text_classifier):
+    rows = topics()[0][:1].assign(review="qqqq zzzz xxxx qqqq zzzz xxxx")
+    with pytest.warns(UnusualInputWarning, match="'review' that the model knows is empty in 100%"):
+        text_classifier.predict(rows)
+    with pytest.warns(UnusualInputWarning, match="rows.*: 'review' .by length. is empty[^;]*$"):
+        text_classifier.predict(rows.assign(review=""))
+
+
+@pytest.mark.filterwarnings("error::mcmu_tf.UnusualInputWarning")
+def test_a_profile_saved_without_that_reading_still_serves(text_classifier):
+    fitted, rows = text_classifier._fitted, topics()[0]
+    rows.loc[::10, "review"] = "qqqq zzzz xxxx qqqq zzzz xxxx"
+    config = fitted.profile.to_config()
+    config |= {name: config[name][:-1] for name in ("names", "quantiles", "extremes", "shares")}
+    earlier = dataclasses.replace(fitted, profile=Profile.from_config(config))
+    ((_, probabilities),) = earlier.probabilities(rows)
+    with pytest.warns(UnusualInputWarning, match="that the model knows is empty in 10%"):
+        np.testing.assert_array_equal(probabilities, text_classifier.predict_proba(rows))
 
 
 def test_only_terms_of_five_different_texts_are_known():
