@@ -79,21 +79,39 @@ def run_trial(
     context: TrialContext,
     seed: int,
 ) -> Trial:
-    replicas, test = context.cluster.replicas, (context.test_epochs, context.test_x)
-    names = CheckpointNames(problem, folds, seed, scorer.by_proportions, replicas, *test)
-    if recipe.screens_features:
-        # Release 0.4.0 did not screen features. A run that it began is finished as it was begun.
-        begun = dataclasses.replace(recipe, screens_features=False)
-        weights = NetworkBuilder(problem, begun).first_weights(folds[0].train, seed)
-        recipe = begun if any(map(context.checkpoints.load, names.of(begun, weights))) else recipe
-    steps = recipe.epochs * sum(math.ceil(len(fold.train) / recipe.batch_size) for fold in folds)
-    values = min(recipe.batch_size, len(problem.x)) * math.prod(problem.encoding.layout.shape)
-    if recipe.network.is_light and is_too_short_for_xla(steps, values):
-        recipe = dataclasses.replace(recipe, xla=False)
+    names = CheckpointNames(
+        problem=problem,
+        folds=folds,
+        seed=seed,
+        by_proportions=scorer.by_proportions,
+        replicas=context.cluster.replicas,
+        test_epochs=context.test_epochs,
+        test_x=context.test_x,
+    )
+    recipe = _as_begun(recipe, names, context.checkpoints)
+    recipe = _without_xla_if_short(recipe, problem, folds)
     training = _Training(problem, recipe, folds, scorer, context, seed, names)
     training.resume()
     with context.monitor.trial(recipe):
         return training.finish()
+
+
+def _as_begun(recipe: Recipe, names: CheckpointNames, checkpoints: Checkpoints) -> Recipe:
+    """Release 0.4.0 did not screen features. A run that it began is finished as it was begun."""
+    if not recipe.screens_features:
+        return recipe
+    unscreened = dataclasses.replace(recipe, screens_features=False)
+    builder = NetworkBuilder(names.problem, unscreened)
+    weights = builder.first_weights(names.folds[0].train, names.seed)
+    return unscreened if any(map(checkpoints.load, names.of(unscreened, weights))) else recipe
+
+
+def _without_xla_if_short(recipe: Recipe, problem: Problem, folds: list[Fold]) -> Recipe:
+    steps = recipe.epochs * sum(math.ceil(len(fold.train) / recipe.batch_size) for fold in folds)
+    values = min(recipe.batch_size, len(problem.x)) * math.prod(problem.encoding.layout.shape)
+    if recipe.network.is_light and is_too_short_for_xla(steps, values):
+        return dataclasses.replace(recipe, xla=False)
+    return recipe
 
 
 class _Training:
@@ -196,9 +214,8 @@ class _Training:
         few sets, that alone would make it score below the blind guess, which knows π.
         """
         problem, weights = self.problem, self.problem.supervision.weights
-        rows = np.random.default_rng(0).choice(
-            len(problem.x), min(len(problem.x), _ROWS_FOR_A_BIAS), replace=False
-        )
+        size = min(len(problem.x), _ROWS_FOR_A_BIAS)
+        rows = np.random.default_rng(0).choice(len(problem.x), size, replace=False)
         logits = np.concatenate([self.trainer.logits(run, x) for x in pieces(problem.x, rows)])
         weights = None if weights is None else weights[rows] + 1e-12
         return solve_bias(logits, problem.priors.pi, weights).astype(np.float32)
