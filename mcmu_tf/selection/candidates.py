@@ -53,14 +53,7 @@ def candidates(
             pairs.append((by_rows, networks[-1]))
     else:
         pairs = [("ccm" if network.is_linear else by_rows, network) for network in networks]
-        # CCM and RCM go by what a row's set says of its class, which is little if the sets are
-        # nearly random or noisy. A tabulation has too few kinds of row for them to tell apart.
-        priors = problem.priors
-        gains_by_counts = (
-            priors.are_near_chance or not supervision.is_plain or supervision.has_counts
-        )
-        gains_by_counts = (gains_by_counts and has_spare_sets(priors)) or bool(supervision.labelled)
-        if networks[0].is_linear and gains_by_counts:
+        if networks[0].is_linear and _gains_by_counts(problem):
             pairs.insert(0, ("counts", networks[0]))
     return [recipe_for(problem, options, method, network) for method, network in pairs]
 
@@ -84,6 +77,14 @@ def default_folds(problem: Problem, recipes: list[Recipe]) -> int:
     is_light = all(recipe.network.is_light for recipe in recipes)
     size = len(problem.x) * max(math.prod(problem.encoding.layout.shape), 256)
     return 5 if is_light and size <= _MOST_VALUES_FOR_FIVE_FOLDS else 1
+
+
+def _gains_by_counts(problem: Problem) -> bool:
+    priors, supervision = problem.priors, problem.supervision
+    # CCM and RCM go by what a row's set says of its class, which is little if the sets are
+    # nearly random or noisy. A tabulation has too few kinds of row for them to tell apart.
+    rows_say_little = priors.are_near_chance or not supervision.is_plain or supervision.has_counts
+    return (rows_say_little and has_spare_sets(priors)) or bool(supervision.labelled)
 
 
 def _bears_out_the_paper(problem: Problem, shift: Shift) -> bool:

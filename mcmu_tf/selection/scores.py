@@ -130,9 +130,8 @@ class Scorer:
                 weighted(set_evidence(log_p(logits), log_ratio).numpy()), rows, people
             )
 
-        sizes = np.bincount(set_ids, self.weights if self.has_counts else weights, priors.num_sets)[
-            :, None
-        ]
+        members = self.weights if self.has_counts else weights
+        sizes = np.bincount(set_ids, members, priors.num_sets)[:, None]
         trust = sizes / (sizes + _CONTEXT_PSEUDO_ROWS)
         ratio = trust * priors.theta / priors.pi + 1 - trust
         context = tf.constant(_CONTEXT * np.log(ratio)[set_ids], tf.float32)

@@ -34,9 +34,8 @@ class NetworkBuilder:
     @property
     def suits_xla(self) -> bool:
         """XLA may lack a user's layers, and does lack the op that turns images."""
-        can_compile = self._is_built_in and "turn" not in changes_of(
-            self.recipe.augment, self._layout
-        )
+        augment = self.recipe.augment
+        can_compile = self._is_built_in and "turn" not in changes_of(augment, self._layout)
         is_alone = tf.distribute.get_strategy().num_replicas_in_sync == 1
         wins = device.xla_wins(self.recipe.network.is_convolutional)
         return can_compile and is_alone and wins and self.recipe.xla
@@ -60,12 +59,11 @@ class NetworkBuilder:
             step = len(rows) * self.problem.x[0].size // _VALUES_TO_INITIALISE_FROM + 1
             sample = self.problem.encoding.features(self.problem.x[rows[::step]])
             initialise(network, np.asarray(sample))
-        for scales in (
-            weight for weight in network.weights if weight.name == "scales" and self._is_built_in
-        ):
-            is_screened = self.recipe.screens_features
-            of_rows = self._screened if is_screened else self.problem.weight_prior.feature_scales
-            scales.assign(of_rows(rows).reshape(scales.shape))
+        is_screened = self.recipe.screens_features
+        for weight in network.weights:
+            if self._is_built_in and weight.name == "scales":
+                scales = self._screened if is_screened else self.problem.weight_prior.feature_scales
+                weight.assign(scales(rows).reshape(weight.shape))
         return network.get_weights()
 
     def for_serving(self, weights: list[np.ndarray]) -> keras.Model:

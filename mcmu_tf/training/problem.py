@@ -49,8 +49,6 @@ class Problem:
     @cached_property
     def digest(self) -> str:
         """Of the examples, and all that is known of their classes."""
-        theta, others = (
-            self.priors.theta.astype(np.float32),
-            self.supervision.arrays_beyond_priors(),
-        )
+        theta = self.priors.theta.astype(np.float32)
+        others = self.supervision.arrays_beyond_priors()
         return digest_of(None, [self.x, self.set_ids, theta, *others])

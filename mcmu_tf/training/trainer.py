@@ -138,10 +138,8 @@ class Trainer:
         bag_size = max(_USUAL_BAG, self.shape.batch_size // _BAGS_IN_A_BATCH)
         # In a batch of one or two sets, batch norm would remove what tells the sets apart.
         bag_size = min(bag_size, max(2, self.recipe.batch_size // _FEWEST_BAGS))
-        weights, has_bags = (
-            self.problem.supervision.weights,
-            self.loss.needs_bags and self.recipe.bags,
-        )
+        weights = self.problem.supervision.weights
+        has_bags = self.loss.needs_bags and self.recipe.bags
         if self.loss.is_likelihood_of_totals:
             # It takes each row for evidence, so an epoch must not count any twice.
             weights = np.ones(len(self.problem.x), np.float32) if weights is None else weights
