@@ -51,9 +51,8 @@ def find_bins(
             continue
         values, targets = values[order], both[order]
         starts = np.flatnonzero(np.r_[True, values[1:] != values[:-1]])
-        ranges = _codes(values, starts, targets, count, chance) or sorted(
-            _bands(values, starts, targets, count, chance)
-        )
+        ranges = _codes(values, starts, targets, count, chance)
+        ranges = ranges or sorted(_bands(values, starts, targets, count, chance))
         if ranges:
             found.append(Bins(field, [low for low, _ in ranges], [high for _, high in ranges]))
     return found

@@ -75,9 +75,8 @@ class NGrams(keras.Layer):
             (rows * size + tf.cast(places, tf.int64))[is_known]
         )
         rows, places = cells // size, cells % size
-        weights = (1 + tf.math.log(tf.cast(repeats, tf.float32))) * tf.gather(
-            self.rarities.value, places
-        )
+        frequencies = 1 + tf.math.log(tf.cast(repeats, tf.float32))
+        weights = frequencies * tf.gather(self.rarities.value, places)
         norms = tf.sqrt(tf.math.unsorted_segment_sum(weights**2, rows, count))
         return tf.SparseTensor(
             tf.stack([rows, places], 1), weights / tf.gather(norms, rows), [count, size]

@@ -36,10 +36,8 @@ class PhotoEncoder(Encoder):
         cls, examples: Arrays | ImageFolder, request: EncodingRequest
     ) -> tuple[Encoding, CompactExamples]:
         """Leaves the images to `ImageEncoder` if no pretrained encoder is wanted or at hand."""
-        options = request.options
-        checkpoint = _is_wanted(examples, request) and choose(
-            options.encoder, "images", FOR_PHOTOGRAPHS
-        )
+        options, is_wanted = request.options, _is_wanted(examples, request)
+        checkpoint = is_wanted and choose(options.encoder, "images", FOR_PHOTOGRAPHS)
         if not checkpoint:
             return ImageEncoder.learn(examples, request)
         layer = ImageEmbedder.load(checkpoint, options.image_size, ENCODER_LAYER)

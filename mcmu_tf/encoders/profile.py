@@ -68,15 +68,13 @@ class Profile:
         """A phrase for each column in which the tallied rows are unlike the training rows."""
         shares = np.average([t.shares for t in tallies], axis=0, weights=[t.rows for t in tallies])
         count = sum(tally.rows_read for tally in tallies)
-        (found, below), (usual, usually_below) = (
-            np.hsplit(each, [len(_EVENTS)]) for each in (shares, self.shares)
-        )
+        found, below = np.hsplit(shares, [len(_EVENTS)])
+        usual, usually_below = np.hsplit(self.shares, [len(_EVENTS)])
         # Among many columns, one row will often do something that no training row did.
         expected = np.maximum(usual, (len(self.names) > _MANY_COLUMNS) / self.rows_read)
         chance = scipy.special.bdtrc(np.round(found * count) - 1, count, expected)
-        is_odd = (found > np.minimum(2 * usual, usual + _LEAST_DISTANCE) + _LEAST_EXTRA_SHARE) & (
-            chance < _FALSE_ALARMS
-        )
+        most_allowed = np.minimum(2 * usual, usual + _LEAST_DISTANCE) + _LEAST_EXTRA_SHARE
+        is_odd = (found > most_allowed) & (chance < _FALSE_ALARMS)
         luck = 2 * np.sqrt(1 / count + 1 / self.rows_read)
         has_moved = np.abs(below - usually_below).max(axis=1) > _LEAST_DISTANCE + luck
         phrases = []

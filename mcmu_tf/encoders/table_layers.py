@@ -169,9 +169,8 @@ class _Rules:
         together: dict[str | int, list[int]] = {}
         for index, column in enumerate(columns):
             if column.kind != "text":
-                together.setdefault(
-                    _dtype(column) if column.kind == "number" else index, []
-                ).append(index)
+                block = _dtype(column) if column.kind == "number" else index
+                together.setdefault(block, []).append(index)
         self.scales = scales
         self.blocks = [
             _Block(

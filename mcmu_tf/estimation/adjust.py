@@ -54,9 +54,8 @@ class Adjuster:
         totals, set_ids = self.read(priors, sets, source)
         rows = set_ids >= 0
         weights = None if weights is None else weights[rows]
-        return _by_row(
-            self.fit(logits[rows], set_ids[rows], weights, totals), sets, set_ids, source
-        )
+        of_sets = self.fit(logits[rows], set_ids[rows], weights, totals)
+        return _by_row(of_sets, sets, set_ids, source)
 
     def fit(
         self, logits: np.ndarray, set_ids: np.ndarray, weights: Any, totals: Totals

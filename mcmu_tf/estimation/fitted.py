@@ -91,9 +91,8 @@ class FittedModel:
         adjuster, encoding = Adjuster(self.priors, self.offsets, schema), schema.encoding
         if set_ids is None and priors is None:
             offsets = 0.0 if class_prior is None else adjuster.for_population(class_prior)
-            for chunk, _, logits in self._chunk_logits(
-                (chunk, None) for chunk in load_chunks(x, encoding)
-            ):
+            without_sets = ((chunk, None) for chunk in load_chunks(x, encoding))
+            for chunk, _, logits in self._chunk_logits(without_sets):
                 yield chunk, _softmax(logits + offsets)
         elif class_prior is not None:
             raise InputError("A set's priors replace the class prior. Give one or the other.")

@@ -72,10 +72,8 @@ def mean_predictions(
 ) -> list[np.ndarray]:
     """Each group's means of p and of p(1 − p), as two m×k arrays; NaN for one without rows."""
     weights = np.broadcast_to(1.0, len(groups)) if weights is None else weights
-    offsets, sizes = (
-        np.zeros((num_groups, logits.shape[1])),
-        np.bincount(groups, weights, num_groups),
-    )
+    offsets = np.zeros((num_groups, logits.shape[1]))
+    sizes = np.bincount(groups, weights, num_groups)
     if not len(groups):
         return [offsets * np.nan] * 2
     predictions = _Predictions(logits, weights, np.arange(len(groups)), groups, offsets)

@@ -99,9 +99,8 @@ class SetLoss(keras.losses.Loss):
 
     def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
         strategy = tf.distribute.get_strategy()
-        if strategy.num_replicas_in_sync > 1 and not strategy.extended.variable_created_in_scope(
-            self.log_ratio
-        ):
+        is_replicated = strategy.num_replicas_in_sync > 1
+        if is_replicated and not strategy.extended.variable_created_in_scope(self.log_ratio):
             raise InputError("Make the loss inside `strategy.scope()`, as you do the model.")
         log_p = self.log_probabilities(y_pred)
         sets, rows = _unpack(y_true)

@@ -73,9 +73,8 @@ class CountsLoss(SetLoss):
         p, weights = tf.exp(log_p), self._mean_weight * targets.weights[:, None]
         repeats = 1.0 if self._repeats is None else tf.gather(self._repeats, targets.rows)[:, None]
         total = tf.add_n([term.nll(p, targets.rows, weights, repeats) for term in self._terms])
-        return tf.fill(
-            tf.shape(targets.sets), tf.math.divide_no_nan(total, tf.reduce_sum(targets.weights))
-        )
+        mean = tf.math.divide_no_nan(total, tf.reduce_sum(targets.weights))
+        return tf.fill(tf.shape(targets.sets), mean)
 
 
 class _GroupingTerm:

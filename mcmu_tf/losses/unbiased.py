@@ -63,10 +63,8 @@ class UnbiasedLoss(SetLoss):
         if targets.weights is None:
             return tf.math.unsorted_segment_mean(values, sets, count)
         weights = targets.weights[:, None]
-        sums = (
-            tf.math.unsorted_segment_sum(each, sets, count) for each in (weights * values, weights)
-        )
-        return tf.math.divide_no_nan(*sums)
+        sums = tf.math.unsorted_segment_sum(weights * values, sets, count)
+        return tf.math.divide_no_nan(sums, tf.math.unsorted_segment_sum(weights, sets, count))
 
 
 @keras.saving.register_keras_serializable("mcmu_tf")

@@ -39,12 +39,12 @@ class Blocks:
         return layers.ReLU()(self.normalise(x))
 
     def dense(self, x: tf.Tensor, widths: list[int]) -> tf.Tensor:
+        dense = HalfDense if self.is_half_on_cpu else layers.Dense
+        dropout = PooledDropout if self.fast else layers.Dropout
         x = layers.Flatten()(x)
         for width in widths:
-            x = self.activate(
-                (HalfDense if self.is_half_on_cpu else layers.Dense)(width, use_bias=False)(x)
-            )
-            x = (PooledDropout if self.fast else layers.Dropout)(self.dropout)(x)
+            x = self.activate(dense(width, use_bias=False)(x))
+            x = dropout(self.dropout)(x)
         return x
 
 

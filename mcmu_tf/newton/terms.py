@@ -129,9 +129,8 @@ class GroupingTerm:
         )
         squares = self._kind_variance**2 * np.sum(seen * self._by_kinds)
         freedom = self._kind_variance * np.sum(expected * self._by_kinds)
-        self._kind_variance = (squares + _KIND_PSEUDO_GROUPS * self._usual_variance) / (
-            freedom + _KIND_PSEUDO_GROUPS
-        )
+        imagined = _KIND_PSEUDO_GROUPS * self._usual_variance
+        self._kind_variance = (squares + imagined) / (freedom + _KIND_PSEUDO_GROUPS)
 
     def _update_effect_variance(self, seen: np.ndarray, expected: np.ndarray) -> None:
         """One imagined group, with the same variance for every class, keeps T from collapsing."""
@@ -145,9 +144,8 @@ class GroupingTerm:
     def _by_chance(self, covariances: np.ndarray, pi: np.ndarray) -> np.ndarray:
         """From the draw of the classes. Members who are not among the rows could be anyone."""
         of_rows = self._sum(self._rows.repeats, covariances)
-        of_anyone = (self._sizes * self._repeats)[..., None] * class_covariances(
-            pi[None], self._basis
-        )
+        of_one = class_covariances(pi[None], self._basis)
+        of_anyone = (self._sizes * self._repeats)[..., None] * of_one
         return self._coverage * of_rows + (1 - self._coverage) * of_anyone
 
     def _summed_squares(self, covariances: np.ndarray) -> np.ndarray:
@@ -159,9 +157,8 @@ class GroupingTerm:
         self, factors: np.ndarray, matrices: np.ndarray, rows: np.ndarray | None = None
     ) -> np.ndarray:
         members, free = self._members if rows is None else self._members[:, rows], len(self._basis)
-        return (members @ (factors[:, None] * matrices.reshape(-1, free**2))).reshape(
-            -1, free, free
-        )
+        sums = members @ (factors[:, None] * matrices.reshape(-1, free**2))
+        return sums.reshape(-1, free, free)
 
     def _through_variance(self, p: np.ndarray, pulls: np.ndarray) -> np.ndarray:
         """Counts that vary less than chance would have them show that p should be surer."""
