@@ -43,7 +43,7 @@ class TableFields(keras.Layer):
         self.embedder = keras.saving.deserialize_keras_object(embedder) if is_saved else embedder
         widths = {"date": _DATE_FIELDS, "text": self.embedder and self.embedder.width}
         #: The column of each field.
-        self.owners = np.repeat(
+        self.owners: np.ndarray = np.repeat(
             np.arange(len(self.columns)), [widths.get(c.kind, 1) for c in self.columns]
         )
         self._rules = _Rules(self.columns, scales, self.owners)
