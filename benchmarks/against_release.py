@@ -1,8 +1,9 @@
 """Times this checkout and another in turn, and prints how many times faster this one is.
 
-    python benchmarks/against_release.py OTHER_CHECKOUT DATA_DIR {census,grid,one_row} [--rounds 3]
+    python benchmarks/against_release.py OTHER_CHECKOUT DATA_DIR JOB [--rounds 3]
 
-Each round of each checkout gets a new process. `--python` names the other's interpreter.
+A JOB is census, grid, short_grid or one_row. Each round of each checkout gets a new process.
+`--python` names the other's interpreter.
 """
 
 import argparse
@@ -31,15 +32,20 @@ def census(data: Path, number: int) -> dict[str, float]:
 
 
 def grid(data: Path, number: int) -> dict[str, float]:
-    """The whole command, for four runs of ten epochs on MNIST."""
-    flags = [
-        "--table=2",
-        "--columns=mnist",
-        "--matrices=asymmetric",
-        "--methods=ccm,rcm",
-        "--trials=2",
-    ]
-    flags += [f"--data_dir={data}", "--overrides=--epochs=10 --warmup_epochs=2 --test_epochs=1"]
+    """The whole command, for two runs of the paper's protocol on MNIST."""
+    return _reproduce(data, "--trials=1")
+
+
+def short_grid(data: Path, number: int) -> dict[str, float]:
+    """The same for four runs of ten epochs."""
+    return _reproduce(
+        data, "--trials=2", "--overrides=--epochs=10 --warmup_epochs=2 --test_epochs=1"
+    )
+
+
+def _reproduce(data: Path, *more: str) -> dict[str, float]:
+    flags = ["--table=2", "--columns=mnist", "--matrices=asymmetric", "--methods=ccm,rcm"]
+    flags += [f"--data_dir={data}", *more]
     start = time.perf_counter()
     subprocess.run([sys.executable, "-m", "mcmu_tf.reproduce", *flags], check=True)
     seconds = time.perf_counter() - start
@@ -63,7 +69,7 @@ def one_row(data: Path, number: int) -> dict[str, float]:
     return {"seconds": float(np.median(times))}
 
 
-JOBS = {job.__name__: job for job in (census, grid, one_row)}
+JOBS = {job.__name__: job for job in (census, grid, short_grid, one_row)}
 
 
 def in_a_process(python: str, checkout: Path, job: str, data: Path, number: int) -> dict:

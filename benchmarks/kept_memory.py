@@ -17,6 +17,6 @@ def megabytes_after_a_fit(**options: object) -> float:
     return int(Path("/proc/self/statm").read_text().split()[1]) / 256
 
 
-for options in ({"method": "counts"}, {"folds": 1, "xla": False}, {"folds": 1}):
+for options in ({"method": "counts"}, {"folds": 1}, {"folds": 1, "model": "mlp", "epochs": 2}):
     sizes = [megabytes_after_a_fit(**options) for _ in range(FITS + 2)]
     print(f"{options}: {(sizes[-1] - sizes[1]) / FITS:.1f} MB")

@@ -123,7 +123,7 @@ class TrainingOptions:
     batch_size: int | None = option(None, "Rows in a step.", int, least=2)
     optimizer: str = option(
         "auto",
-        "auto is muon for cnn and deep_cnn, except by prop or blend; else adam.",
+        "auto is muon for cnn and deep_cnn, except by prop, blend or counts; else adam.",
         choices=("auto", "adam", "muon"),
     )
     learning_rate: float | None = option(None, "The peak rate.", float, least=1e-12)

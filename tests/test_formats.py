@@ -81,3 +81,10 @@ def test_a_wide_run_that_began_without_screening_goes_on(tmp_path, monkeypatch, 
     after = classifier.fit(x, sets, [[1, 3], [3, 1]]).predict_proba(x)
     assert "Resuming" in capsys.readouterr().out
     np.testing.assert_array_equal(after, before)
+
+
+@pytest.mark.parametrize("version", [3, 4])
+def test_a_model_of_n_grams(version):
+    expected = json.loads((FORMATS / "text-expected.json").read_text())
+    found = MCMUClassifier.load(FORMATS / f"{version}-text.keras").predict_proba(expected["texts"])
+    np.testing.assert_allclose(found, expected[str(version)], atol=1e-5)

@@ -88,7 +88,7 @@ class TableEncoder(Encoder):
         fields = self.layer.encode(frame)
         if self.profile is None:
             return Encoded(fields, None)
-        # The profile of an earlier model lacks the last kind of reading.
+        # A profile of format 3 lacks the last kind of reading.
         readings = _readings(self.layer, frame, fields)[:, : len(self.profile.names)]
         return Encoded(fields, self.profile.tally(readings, len(fields)))
 

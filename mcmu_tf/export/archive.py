@@ -21,7 +21,7 @@ from mcmu_tf.startup import start_tensorflow_quietly
 from mcmu_tf.supervision.priors import Priors
 
 FILE_NAME = "model.keras"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 _ENTRY = "mcmu_tf.json"
 _OFFSETS = "mcmu_tf_offsets.npz"

@@ -27,8 +27,8 @@ def has_spare_sets(priors: Priors) -> bool:
 def holds_out_sets(priors: Priors, shift: Shift, loss: type[SetLoss]) -> bool:
     """Whether to hold out whole sets, rather than some rows of each.
 
-    Only an unseen set shows that a model has learned the sets and not the classes. And a part of
-    a set no longer has its stated counts; if the set is tiny, not even its proportions.
+    Only an unseen set exposes a model that has learned the sets instead of the classes. And a part
+    of a set no longer has its stated counts; if the set is tiny, not even its proportions.
     """
     is_tiny = bool(np.median(priors.sizes[priors.sizes > 0]) < _TINY_SET)
     needs_whole_sets = loss.is_likelihood_of_totals or (is_tiny and loss.needs_bags)
