@@ -17,6 +17,7 @@ from mcmu_tf.encoders.words import for_texts
 
 _MOST_TOKENS = 256  # unless the publisher gives fewer
 _TEXTS_AT_ONCE = 2000
+_TEXTS_IN_A_SERVED_BATCH = 8
 _TOKENS_IN_A_BATCH = 1536  # on a CPU, so that a batch stays in the cache
 
 
@@ -53,9 +54,24 @@ class TextEmbedder(Embedder):
             )
 
     def call(self, texts: tf.Tensor) -> tf.Tensor:
-        ids = self._tokens(texts).to_tensor(-1)
-        output = self.backbone(backbone_inputs(self.backbone, ids))
-        return self._pooled(output["sequence_output"] if isinstance(output, dict) else output, ids)
+        """Takes a few texts of like length at a time, which saves padding and bounds memory."""
+        tokens = self._tokens(texts)
+        order = tf.argsort(tokens.row_lengths())
+
+        def with_more(done: tf.Tensor) -> list[tf.Tensor]:
+            places = order[tf.shape(done)[0] :][:_TEXTS_IN_A_SERVED_BATCH]
+            ids = tf.gather(tokens, places).to_tensor(-1)
+            output = self.backbone(backbone_inputs(self.backbone, ids))
+            output = output["sequence_output"] if isinstance(output, dict) else output
+            return [tf.concat([done, self._pooled(output, ids)], axis=0)]
+
+        (vectors,) = tf.while_loop(
+            lambda done: tf.shape(done)[0] < tf.size(order),
+            with_more,
+            [tf.zeros([0, self.width])],
+            shape_invariants=[tf.TensorShape([None, self.width])],
+        )
+        return tf.gather(vectors, tf.math.invert_permutation(order))
 
     def encode(self, texts: Sequence[str], to_come: int = 0) -> np.ndarray:
         """`call` for many texts. `to_come` is how many more later calls will bring."""
