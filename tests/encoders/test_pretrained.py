@@ -51,6 +51,14 @@ def test_a_text_gets_the_publishers_vector_whatever_is_beside_it(bert):
     np.testing.assert_allclose(bert.encode(texts), bert(tf.constant(texts)), atol=0.015)
 
 
+def test_a_served_text_gets_its_own_vector_among_many_of_other_lengths(bert):
+    texts = [" ".join(["good"] * (7 * number % 19)) for number in range(19)]
+    alone = np.concatenate([bert(tf.constant([text])) for text in texts])
+    served = tf.function(bert, [tf.TensorSpec([None], tf.string)], autograph=False)
+    np.testing.assert_allclose(served(tf.constant(texts)), alone, atol=1e-5)
+    assert served(tf.constant([], tf.string)).shape == (0, bert.width)
+
+
 def test_an_image_of_another_size_gets_the_publishers_vector(photo_classifier):
     layer = photo_classifier.model_.layers[1]
     assert_as_published(layer, pattern(32), [0.3058, -0.0667, -0.14, 0.3839, 0.1458, -0.2818])
